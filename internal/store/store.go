@@ -1,0 +1,96 @@
+// Package store is the contract between the coordinator and the place that
+// keeps its log. Package storetest holds every implementation to it.
+//
+// Every operation is linearizable, and a read shows only durable writes. A
+// change that returns nil is durable. One that returns [ErrConflict],
+// [ErrFenced] or [ErrFull] did not happen and never will. After any other
+// error its outcome is unknown: it may have landed, or may land later, subject
+// to its conditions at that moment.
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tejime/tejime/internal/instant"
+)
+
+var (
+	// ErrNotFound means that no record has the id.
+	ErrNotFound = errors.New("no such transaction in the store")
+	// ErrConflict means that the stored version or epoch is not the expected one.
+	ErrConflict = errors.New("the stored version has changed")
+	// ErrFenced means that the partition has been claimed again.
+	ErrFenced = errors.New("the partition has a newer owner")
+	// ErrFull refuses a new transaction so that the space which is left serves
+	// the ones under way.
+	ErrFull = errors.New("the store's disk is full")
+)
+
+// A Store keeps transaction records, partitions and small named values.
+type Store interface {
+	Records
+	Partitions
+	Registers
+
+	// Close fails the writes that it has not begun and waits for the others.
+	Close() error
+}
+
+// Records are the transactions.
+type Records interface {
+	// Write stores w.Record if w's fence and the record's version both hold,
+	// checked atomically with the write; ErrFenced outranks ErrConflict.
+	// Concurrent writes share one durable write, but succeed or fail singly.
+	//
+	// Write does not block. It calls done exactly once, within a bounded time,
+	// never before it returns on the calling goroutine, and with no lock of the
+	// store held. done must not block, and may call Write. The caller leaves
+	// w's slices alone for good.
+	Write(w Write, done func(error))
+
+	// Get returns a record or ErrNotFound.
+	Get(ctx context.Context, id string) (Record, error)
+
+	// Unfinished visits a partition's unfinished records, oldest first, at a
+	// cost that does not grow with the finished ones. It stops at visit's first
+	// error and returns it. visit may keep the record.
+	Unfinished(ctx context.Context, partition int, visit func(Record) error) error
+
+	// List returns one page of the records that match, newest first.
+	List(ctx context.Context, q Query) (Page, error)
+
+	// Purge deletes up to limit records of the fenced partition that finished
+	// before the cutoff and need no attention, and returns how many.
+	Purge(ctx context.Context, f Fence, cutoff instant.Instant, limit int) (int, error)
+}
+
+// Partitions say who may write which records.
+type Partitions interface {
+	// Partitions returns all PartitionCount of them, in order.
+	Partitions(ctx context.Context) ([]Partition, error)
+
+	// Claim raises the partition's epoch by one and sets its owner, or returns
+	// ErrConflict if the epoch is no longer f.Epoch. The owner may be empty.
+	Claim(ctx context.Context, f Fence, owner string) (Partition, error)
+
+	// RaiseHorizon stores the greater of horizon and the partition's own, or
+	// returns ErrFenced.
+	RaiseHorizon(ctx context.Context, f Fence, horizon instant.Instant) error
+}
+
+// Registers are small named values that change by compare-and-swap.
+type Registers interface {
+	// Load returns a register. One that was never written has version 0.
+	Load(ctx context.Context, name string) (Register, error)
+
+	// Swap stores value as version+1, or returns ErrConflict if the stored
+	// version is not version.
+	Swap(ctx context.Context, name string, version uint64, value []byte) error
+}
+
+// A Register is a named value and the number of times it was written.
+type Register struct {
+	Version uint64
+	Value   []byte
+}

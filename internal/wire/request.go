@@ -1,0 +1,150 @@
+// Package wire holds the types and names of the HTTP API, version 1. It is a
+// leaf that the client and the server share, and uses the standard library only.
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Saga is the body of POST /v1/sagas.
+type Saga struct {
+	ID      string            `json:"id"`
+	Timeout Duration          `json:"timeout,omitzero"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	CallOptions
+	Steps []Step `json:"steps"`
+}
+
+// A Step is one action of a saga, with its undo.
+type Step struct {
+	Name       string          `json:"name"`
+	Action     *Operation      `json:"action"`
+	Compensate *Operation      `json:"compensate,omitempty"`
+	Query      *Operation      `json:"query,omitempty"`
+	Payload    json.RawMessage `json:"payload,omitempty"`
+	After      []string        `json:"after,omitzero"` // nil: the previous step; empty: none
+	Pivot      bool            `json:"pivot,omitempty"`
+	Barrier    bool            `json:"barrier,omitempty"`
+	Async      bool            `json:"async,omitempty"`
+	CallOptions
+}
+
+// TwoPhase is the body of POST /v1/tcc and POST /v1/2pc.
+type TwoPhase struct {
+	ID      string            `json:"id"`
+	Timeout Duration          `json:"timeout,omitzero"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Open    bool              `json:"open,omitempty"`
+	CallOptions
+	Branches []Branch `json:"branches,omitempty"`
+}
+
+// A Branch is one party to a two-phase transaction, and the body of
+// POST /v1/transactions/{id}/branches. TCC uses Try, Confirm and Cancel. 2PC
+// uses Prepare, Commit and Rollback, or else Resource.
+type Branch struct {
+	Name     string          `json:"name"`
+	Try      *Operation      `json:"try,omitempty"`
+	Confirm  *Operation      `json:"confirm,omitempty"`
+	Cancel   *Operation      `json:"cancel,omitempty"`
+	Prepare  *Operation      `json:"prepare,omitempty"`
+	Commit   *Operation      `json:"commit,omitempty"`
+	Rollback *Operation      `json:"rollback,omitempty"`
+	Resource string          `json:"resource,omitempty"`
+	Payload  json.RawMessage `json:"payload,omitempty"`
+	CallOptions
+}
+
+// CallOptions on a transaction are the defaults of its branches.
+type CallOptions struct {
+	CallTimeout Duration          `json:"call_timeout,omitzero"`
+	Retry       *Retry            `json:"retry,omitempty"`
+	Headers     map[string]string `json:"headers,omitempty"`
+}
+
+// Retry is the policy for a call whose outcome is unknown.
+type Retry struct {
+	Initial        Duration `json:"initial,omitzero"`
+	Max            Duration `json:"max,omitzero"`
+	AttentionAfter *int     `json:"attention_after,omitempty"`
+	SafeFor        Duration `json:"safe_for,omitzero"`
+}
+
+// An Operation is an HTTP request to a participant. A bare URL string is short
+// for an Operation with nothing else set.
+type Operation struct {
+	URL      string            `json:"url"`
+	Method   string            `json:"method,omitempty"`
+	Payload  json.RawMessage   `json:"payload,omitempty"`
+	Encoding string            `json:"encoding,omitempty"`
+	Inputs   map[string]string `json:"inputs,omitempty"`
+	DoneOn   []int             `json:"done_on,omitzero"`
+	RefuseOn []int             `json:"refuse_on,omitzero"` // nil: the default; empty: never
+}
+
+// Commit is the optional body of POST /v1/transactions/{id}/commit.
+type Commit struct {
+	// Prepared names each HTTP branch whose first phase the caller ran.
+	Prepared []string `json:"prepared,omitempty"`
+}
+
+// Intervention is the optional body of POST .../abort and .../retry.
+type Intervention struct {
+	Reason string `json:"reason,omitempty"`
+	By     string `json:"by,omitempty"` // ignored when a token names the caller
+}
+
+// Report is the body of POST /v1/transactions/{id}/branches/{name}/result.
+type Report struct {
+	// Operation is the call's Tejime-Op or its Idempotency-Key.
+	Operation string          `json:"operation"`
+	Outcome   Outcome         `json:"outcome"`
+	Result    json.RawMessage `json:"result,omitempty"`
+}
+
+// Resolution is the body of POST /v1/transactions/{id}/branches/{name}/resolve.
+type Resolution struct {
+	Outcome Outcome         `json:"outcome"`
+	Result  json.RawMessage `json:"result,omitempty"`
+	Reason  string          `json:"reason"`
+	By      string          `json:"by,omitempty"` // ignored when a token names the caller
+	// Operation, if given, must be the one that the branch is waiting on. It
+	// keeps a repeated or late request from resolving the next operation.
+	Operation Op `json:"operation,omitempty"`
+}
+
+// An Outcome is the final answer to one operation.
+type Outcome string
+
+// The outcomes.
+const (
+	Done    Outcome = "done"
+	Refused Outcome = "refused"
+)
+
+// A Duration is a positive span of time, written like "250ms".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil || parsed <= 0 {
+		return fmt.Errorf(`%.40q is not a positive duration such as "250ms", "30s" or "24h"`, text)
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+// Values of the query parameter "until", which says what "wait" waits for.
+const (
+	UntilFinished = "finished"
+	UntilDecided  = "decided"
+	// UntilPrepared also ends the wait once every first phase that the
+	// coordinator runs has been answered.
+	UntilPrepared = "prepared"
+)
