@@ -1,0 +1,225 @@
+package tejime
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// A Transaction is the state of one transaction at the time of a reply.
+type Transaction struct {
+	ID     string `json:"id"`
+	Mode   Mode   `json:"mode"`
+	Status Status `json:"status"`
+	// Open is set if the caller, not the coordinator, asks for the decision.
+	Open    bool              `json:"open,omitzero"`
+	Labels  map[string]string `json:"labels,omitzero"`
+	BeganAt time.Time         `json:"began_at"`
+	// Deadline, FinishedAt and CommitTimestamp are zero until there is one.
+	Deadline   time.Time `json:"deadline,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// CommitTimestamp is in the past on every host by the time anyone sees it.
+	CommitTimestamp time.Time `json:"commit_timestamp,omitzero"`
+	// Reason is set once the transaction aborts.
+	Reason *Reason `json:"reason,omitzero"`
+	// Attention is set while the transaction needs an operator.
+	Attention *Attention `json:"attention,omitzero"`
+	// Abortable says whether [Client.Abort] could still stop it.
+	Abortable bool `json:"abortable"`
+	// Branches has a saga's steps too, in the order of the definition.
+	Branches []BranchState `json:"branches"`
+	// Raw is the reply as the coordinator sent it.
+	Raw json.RawMessage `json:"-"`
+}
+
+// UnmarshalJSON reads a transaction in the form of the HTTP API.
+func (t *Transaction) UnmarshalJSON(text []byte) error {
+	type fields Transaction
+	if err := json.Unmarshal(text, (*fields)(t)); err != nil {
+		return err
+	}
+	if t.ID == "" || t.Status == "" {
+		return errors.New("a transaction needs an id and a status")
+	}
+	t.Raw = bytes.Clone(text)
+	return nil
+}
+
+// Branch returns the named branch or step, or nil.
+func (t *Transaction) Branch(name string) *BranchState {
+	for i := range t.Branches {
+		if t.Branches[i].Name == name {
+			return &t.Branches[i]
+		}
+	}
+	return nil
+}
+
+// DecodeResult decodes what the named branch answered into the value that into
+// points to. A number decoded into an interface is a [json.Number], so that it
+// keeps its digits.
+func (t *Transaction) DecodeResult(branch string, into any) error {
+	state := t.Branch(branch)
+	if state == nil {
+		return fmt.Errorf("transaction %q has no branch %q", t.ID, branch)
+	}
+	if !state.HasResult() {
+		return fmt.Errorf("branch %q of transaction %q is %s and has no result", branch, t.ID, state.Status)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(state.Result))
+	decoder.UseNumber()
+	if err := decoder.Decode(into); err != nil {
+		return fmt.Errorf("decoding the result of branch %q: %w", branch, err)
+	}
+	return nil
+}
+
+// A Mode is a protocol.
+type Mode string
+
+// The modes.
+const (
+	ModeSaga  Mode = "saga"
+	ModeTCC   Mode = "tcc"
+	ModeTwoPC Mode = "2pc"
+)
+
+// A Status is a transaction's progress.
+type Status string
+
+// The statuses. Committing and Aborting are final decisions that have not yet
+// been applied at every branch.
+const (
+	Running    Status = "running"
+	Committing Status = "committing"
+	Aborting   Status = "aborting"
+	Committed  Status = "committed"
+	Aborted    Status = "aborted"
+)
+
+// Commits reports whether the decision is to commit.
+func (s Status) Commits() bool { return s == Committing || s == Committed }
+
+// Aborts reports whether the decision is to abort.
+func (s Status) Aborts() bool { return s == Aborting || s == Aborted }
+
+// Decided reports whether the outcome is fixed.
+func (s Status) Decided() bool { return s.Commits() || s.Aborts() }
+
+// Finished reports whether every branch has followed the decision.
+func (s Status) Finished() bool { return s == Committed || s == Aborted }
+
+// A Reason says why a transaction aborted.
+type Reason struct {
+	Code ReasonCode `json:"code"`
+	// Branch is the one that refused.
+	Branch string `json:"branch,omitzero"`
+	Detail string `json:"detail"`
+}
+
+// String returns a phrase such as "charge refused: card declined".
+func (r Reason) String() string {
+	text := string(r.Code)
+	if r.Code == ReasonRefused && r.Branch != "" {
+		text = r.Branch + " " + text
+	}
+	if r.Detail != "" {
+		text += ": " + r.Detail
+	}
+	return text
+}
+
+// A ReasonCode is a cause of aborts.
+type ReasonCode string
+
+// The causes.
+const (
+	ReasonRefused   ReasonCode = "refused"
+	ReasonTimeout   ReasonCode = "timeout"
+	ReasonRequested ReasonCode = "requested"
+)
+
+// Attention says what an operator should look at. It clears when its cause does.
+type Attention struct {
+	Branch string    `json:"branch"`
+	Detail string    `json:"detail"`
+	Since  time.Time `json:"since"`
+}
+
+// A BranchState is the progress of one step or branch.
+type BranchState struct {
+	Name   string       `json:"name"`
+	Status BranchStatus `json:"status"`
+	// Operation is the latest one, whose calls Attempts counts.
+	Operation Op  `json:"operation,omitzero"`
+	Attempts  int `json:"attempts"`
+	// Result is the participant's answer; see [Transaction.DecodeResult].
+	Result      json.RawMessage `json:"result,omitzero"`
+	LastError   string          `json:"last_error,omitzero"`
+	NextRetryAt time.Time       `json:"next_retry_at,omitzero"`
+
+	// Headers go with a first phase that the caller runs; see
+	// [BranchState.SetHeaders].
+	Headers map[string]string `json:"headers,omitzero"`
+	// Resource, XID and SQL belong to a branch in a database.
+	Resource string      `json:"resource,omitzero"`
+	XID      string      `json:"xid,omitzero"`
+	SQL      *Statements `json:"sql,omitzero"`
+}
+
+// HasResult reports whether the participant answered with a body.
+func (b *BranchState) HasResult() bool { return len(b.Result) > 0 && string(b.Result) != "null" }
+
+// SetHeaders marks a request of the caller's own as this branch's first phase.
+func (b *BranchState) SetHeaders(header http.Header) {
+	for name, value := range b.Headers {
+		header.Set(name, value)
+	}
+}
+
+// Statements make a database transaction into a branch.
+type Statements struct {
+	// Begin comes before the work and Prepare after it.
+	Begin   []string `json:"begin"`
+	Prepare []string `json:"prepare"`
+	// Abandon ends a branch that has not been prepared.
+	Abandon []string `json:"abandon"`
+	// Commit and Rollback are set where the connection that prepared the branch
+	// should also finish it, and then tell the coordinator with [Client.Report].
+	Commit   []string `json:"commit,omitzero"`
+	Rollback []string `json:"rollback,omitzero"`
+}
+
+// A BranchStatus is a branch's progress.
+type BranchStatus string
+
+// The statuses of a branch.
+const (
+	BranchWaiting  BranchStatus = "waiting"
+	BranchRunning  BranchStatus = "running"
+	BranchPrepared BranchStatus = "prepared"
+	BranchDone     BranchStatus = "done"
+	BranchRefused  BranchStatus = "refused"
+	BranchUndoing  BranchStatus = "undoing"
+	BranchUndone   BranchStatus = "undone"
+	BranchSkipped  BranchStatus = "skipped"
+)
+
+// An Op names one of a branch's operations.
+type Op string
+
+// The operations of sagas, TCC and 2PC.
+const (
+	OpAction     Op = "action"
+	OpCompensate Op = "compensate"
+	OpQuery      Op = "query"
+	OpTry        Op = "try"
+	OpConfirm    Op = "confirm"
+	OpCancel     Op = "cancel"
+	OpPrepare    Op = "prepare"
+	OpCommit     Op = "commit"
+	OpRollback   Op = "rollback"
+)
