@@ -1,0 +1,67 @@
+package sqldialect
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// A Savepoint marks a place in a transaction. Its value is a constant SQL name.
+type Savepoint string
+
+// Set marks the place.
+func (s Savepoint) Set(ctx context.Context, tx Querier) error { return s.run(ctx, tx, "SAVEPOINT ") }
+
+// Undo takes back all that was done since Set. On PostgreSQL it also makes a
+// transaction usable again after an error.
+func (s Savepoint) Undo(ctx context.Context, tx Querier) error {
+	return s.run(ctx, tx, "ROLLBACK TO SAVEPOINT ")
+}
+
+// Release keeps what was done since Set. It fails if the transaction was lost
+// meanwhile, which MySQL does not otherwise tell after an ignored deadlock.
+func (s Savepoint) Release(ctx context.Context, tx Querier) error {
+	return s.run(ctx, tx, "RELEASE SAVEPOINT ")
+}
+
+func (s Savepoint) run(ctx context.Context, tx Querier, verb string) error {
+	if _, err := tx.Exec(ctx, verb+string(s)); err != nil {
+		return fmt.Errorf("%s%s: %w", verb, s, err)
+	}
+	return nil
+}
+
+// InsertIfAbsent runs insert, a plain INSERT of one row, and reports false if
+// the row's key is taken; the transaction stays usable. It waits for an open
+// transaction that has inserted the same key. To go on to change the row that
+// was there, use InsertOrLock instead.
+func InsertIfAbsent(ctx context.Context, q Querier, insert string, args ...any) (inserted bool, err error) {
+	if q.Dialect() != MySQL {
+		n, err := q.Exec(ctx, insert+" ON CONFLICT DO NOTHING", args...)
+		return n == 1, err
+	}
+	// INSERT IGNORE would hide other errors too, and the row count of ON
+	// DUPLICATE KEY UPDATE depends on the connection's clientFoundRows.
+	_, err = q.Exec(ctx, insert, args...)
+	if Classify(err) == Duplicate {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// InsertOrLock runs insert, a plain INSERT of one row, unless the primary key,
+// whose columns are listed in key, is taken. Either way the row then exists and
+// tx holds its exclusive lock; read it with ForUpdate to learn which it was.
+func InsertOrLock(ctx context.Context, tx Querier, key, insert string, args ...any) error {
+	column, _, _ := strings.Cut(key, ",")
+	switch tx.Dialect() {
+	case Postgres:
+		insert += " ON CONFLICT (" + key + ") DO UPDATE SET " + column + " = excluded." + column + " WHERE false"
+	case MySQL:
+		insert += " ON DUPLICATE KEY UPDATE " + column + " = " + column
+	case SQLite:
+		insert += " ON CONFLICT DO NOTHING"
+	}
+	_, err := tx.Exec(ctx, insert, args...)
+	return err
+}
