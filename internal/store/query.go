@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tejime/tejime/internal/instant"
@@ -44,6 +45,14 @@ type Position struct {
 	ID    string
 }
 
+// Position returns r's place in the order of List.
+func (r *Record) Position() Position { return Position{Began: r.Began, ID: r.ID} }
+
+// Compare is negative if p is the older of the two.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Began, other.Began), cmp.Compare(p.ID, other.ID))
+}
+
 // MaxPageBytes ends a page early once its definitions and states exceed it.
 const MaxPageBytes = 4 << 20
 
@@ -52,4 +61,23 @@ const MaxPageBytes = 4 << 20
 type Page struct {
 	Records []Record
 	Next    Position // zero at the end
+}
+
+// A Pager fills a Page for a store.
+type Pager struct {
+	Limit int
+	Page  Page
+	bytes int
+}
+
+// Add appends the next match. If the page is already full, it sets Next
+// instead and returns false.
+func (p *Pager) Add(r Record) bool {
+	if n := len(p.Page.Records); n >= max(p.Limit, 1) || p.bytes > MaxPageBytes {
+		p.Page.Next = p.Page.Records[n-1].Position()
+		return false
+	}
+	p.Page.Records = append(p.Page.Records, r)
+	p.bytes += len(r.Definition) + len(r.State)
+	return true
 }

@@ -25,6 +25,8 @@ var (
 	// ErrFull refuses a new transaction so that the space which is left serves
 	// the ones under way.
 	ErrFull = errors.New("the store's disk is full")
+	// ErrClosed answers every call after Close.
+	ErrClosed = errors.New("the store is closed")
 )
 
 // A Store keeps transaction records, partitions and small named values.
@@ -32,6 +34,7 @@ type Store interface {
 	Records
 	Partitions
 	Registers
+	Portable
 
 	// Close fails the writes that it has not begun and waits for the others.
 	Close() error
