@@ -65,3 +65,21 @@ func InsertOrLock(ctx context.Context, tx Querier, key, insert string, args ...a
 	_, err := tx.Exec(ctx, insert, args...)
 	return err
 }
+
+// InsertOrLockPolling is InsertOrLock for a transaction that the library cannot
+// start again. When a transaction that inserted a key rolls back, InnoDB turns
+// the locks of those queued behind it into gap locks, and they deadlock. So on
+// MariaDB this polls instead of queueing. MySQL has no INSERT that does not wait.
+func InsertOrLockPolling(ctx context.Context, tx Querier, key, insert string, args ...any) error {
+	if tx.Dialect() != MySQL {
+		return InsertOrLock(ctx, tx, key, insert, args...)
+	}
+	wouldHaveWaited := func(err error) bool {
+		var harmless bool // only the statement was rolled back, and without a wait
+		return Classify(err) == LockTimeout &&
+			tx.QueryRow(ctx, "SELECT VERSION() LIKE '%MariaDB%' AND NOT @@innodb_rollback_on_timeout").Scan(&harmless) == nil && harmless
+	}
+	return retryWhile(ctx, wouldHaveWaited, func() error {
+		return InsertOrLock(ctx, tx, key, "/*M! SET STATEMENT innodb_lock_wait_timeout = 0 FOR */ "+insert, args...)
+	})
+}

@@ -1,0 +1,13 @@
+-- version 1
+-- One row per branch that this database takes part in. began is in nanoseconds
+-- since 1970. state is none, reserved, confirmed, refused or cancelled.
+CREATE TABLE IF NOT EXISTS tejime_barrier (
+  cluster_id     TEXT NOT NULL,
+  began          INTEGER NOT NULL,
+  transaction_id TEXT NOT NULL,
+  branch         TEXT NOT NULL,
+  state          TEXT NOT NULL DEFAULT 'none',
+  digest         TEXT NOT NULL,
+  result         BLOB,
+  PRIMARY KEY (cluster_id, began, transaction_id, branch)
+) WITHOUT ROWID;
