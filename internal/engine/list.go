@@ -1,0 +1,32 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/txn"
+)
+
+// List returns a page of transactions, of every partition, and where the next
+// page starts. It reads the store, which learns of a release only with the next
+// write, so a transaction that is committing may still be listed as running.
+func (e *Engine) List(ctx context.Context, q store.Query) ([]*txn.Transaction, store.Position, error) {
+	page, err := e.Store.List(ctx, q)
+	if err != nil {
+		return nil, store.Position{}, err
+	}
+	found := make([]*txn.Transaction, 0, len(page.Records))
+	for _, record := range page.Records {
+		t, err := Decode(e.Cluster, record)
+		if err != nil {
+			return nil, store.Position{}, err
+		}
+		if t.FinishedAt != 0 && t.AwaitsRelease() && e.time.after(t.CommitTimestamp) {
+			t, _, _ = t.Step(0, txn.Released{}) // a finished transaction has no effects
+		}
+		if q.Status == 0 || q.Status == store.Status(t.Status()) {
+			found = append(found, t)
+		}
+	}
+	return found, page.Next, nil
+}

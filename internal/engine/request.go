@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/txn"
+)
+
+// Start, Get and Apply may return a transaction together with an error. With a
+// rejection from package txn, it is the state that made the request impossible.
+// With ErrNotOwner or ctx's error, the request took effect and only its wait was
+// cut short. Without a transaction, those two leave the outcome unknown.
+
+// Start begins a run of a validated definition, or joins the run that has its id.
+func (e *Engine) Start(ctx context.Context, def *txn.Definition, wait Wait) (*txn.Transaction, error) {
+	for {
+		t, err := e.begin(ctx, def, wait)
+		refused := errors.Is(err, ErrBacklog) || errors.Is(err, store.ErrFull)
+		if !refused && !errors.Is(err, errStale) {
+			return t, err
+		}
+		t, joinErr := e.ask(ctx, def.ID, request{same: def, wait: wait})
+		switch {
+		case !errors.Is(joinErr, store.ErrNotFound):
+			return t, joinErr
+		case refused:
+			return nil, err
+		}
+	}
+}
+
+// begin writes a new run without looking first: the write's own version check
+// finds out whether the id is taken, and errStale then says so.
+func (e *Engine) begin(ctx context.Context, def *txn.Definition, wait Wait) (*txn.Transaction, error) {
+	if err := e.admit(def); err != nil {
+		return nil, err
+	}
+	p, err := e.lock(def.ID)
+	if err != nil {
+		return nil, err
+	}
+	if p.runs[def.ID] != nil {
+		p.mu.Unlock()
+		return nil, errStale
+	}
+	r := &run{partition: p, id: def.ID}
+	turn := r.newTurn(nil)
+	r.began = max(turn.now, p.lastBegan+1, p.beginFloor)
+	state, effects := txn.Begin(e.Cluster, r.began, def)
+	p.enter(r, state)
+	e.backlog.replace(&r.load, load{runs: 1})
+
+	w := r.watch(wait, true)
+	turn.state, turn.answers = state, []answer{{to: w}}
+	turn.take(effects)
+	turn.end()
+	p.mu.Unlock()
+	return r.await(ctx, w, wait.For)
+}
+
+// Get returns a transaction, or store.ErrNotFound.
+func (e *Engine) Get(ctx context.Context, id string, wait Wait) (*txn.Transaction, error) {
+	return e.ask(ctx, id, request{wait: wait})
+}
+
+// Apply hands a transaction a request from outside.
+func (e *Engine) Apply(ctx context.Context, id string, event txn.Event, wait Wait) (*txn.Transaction, error) {
+	for {
+		t, err := e.ask(ctx, id, request{event: event, wait: wait})
+		if !errors.Is(err, txn.ErrUnreleased) {
+			return t, err
+		}
+		if _, err := e.Get(ctx, id, Wait{For: time.Minute, Until: Decided}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+type request struct {
+	event txn.Event       // nil only reads
+	same  *txn.Definition // if set, the run must be of the same request
+	wait  Wait
+}
+
+func (e *Engine) ask(ctx context.Context, id string, req request) (*txn.Transaction, error) {
+	for {
+		r, err := e.find(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		t, err := r.serve(ctx, req)
+		if !errors.Is(err, errStale) && !errors.Is(err, store.ErrFull) {
+			return t, err
+		}
+	}
+}
+
+// serve is entered with the partition locked, and unlocks it.
+func (r *run) serve(ctx context.Context, req request) (*txn.Transaction, error) {
+	unlock := r.partition.mu.Unlock
+	if r.shown == nil {
+		// Its first write may yet find the id taken: see how that goes.
+		w := r.watch(Wait{}, false)
+		unlock()
+		if _, err := r.await(ctx, w, 0); err != nil {
+			return nil, err
+		}
+		return nil, errStale
+	}
+	if req.same != nil && (req.same.Mode != r.shown.Mode || req.same.Fingerprint != r.shown.Fingerprint) {
+		r.work()
+		unlock()
+		return nil, fmt.Errorf("the id %q is %w", r.id, txn.ErrReused)
+	}
+
+	var w *watcher
+	if req.event != nil {
+		w = r.watch(req.wait, true)
+		r.send(message{event: req.event, sender: w})
+	} else if r.work(); req.wait.For > 0 && !req.wait.Until.reached(r.shown) {
+		w = r.watch(req.wait, false)
+	}
+	shown := r.shown
+	unlock()
+	if w == nil {
+		return shown, nil
+	}
+	return r.await(ctx, w, req.wait.For)
+}
+
+// find returns the id's run with its partition locked. A finished one is read
+// from the store, and stays in memory until its next work.
+func (e *Engine) find(ctx context.Context, id string) (*run, error) {
+	for {
+		p, err := e.lock(id)
+		if err != nil {
+			return nil, err
+		}
+		if r := p.runs[id]; r != nil {
+			return r, nil
+		}
+		lastBegan := p.lastBegan
+		p.mu.Unlock()
+
+		record, err := e.Store.Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		r, err := p.runOf(record)
+		if err != nil {
+			return nil, err
+		}
+		p.mu.Lock()
+		switch {
+		case p.dropped() || p.runs[id] != nil:
+		case record.Status.Finished():
+			p.enter(r, r.shown)
+			return r, nil
+		case p.lastBegan == lastBegan:
+			// Unfinished, yet not begun by this owner: there is a newer one.
+			p.fail(store.ErrFenced)
+		}
+		p.mu.Unlock()
+	}
+}

@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"cmp"
+	"container/list"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/sched"
+	"github.com/tejime/tejime/internal/txn"
+)
+
+// errStale tells a request that its run gave way to what is in the store.
+var errStale = errors.New("the run is out of date")
+
+// A run is a transaction in memory. Its partition's mutex guards it.
+type run struct {
+	partition *partition
+	id        string
+	began     instant.Instant
+	place     *list.Element // among the partition's unfinished runs
+	load      load
+
+	// shown is the state that may be revealed and acted on: all that matters in
+	// it is durable. It is nil until the first write has landed.
+	shown      *txn.Transaction
+	version    uint64
+	definition []byte // as stored
+	stateBytes int
+
+	inbox    []message
+	busy     bool  // a turn is under way
+	gone     error // why the run is no longer resident
+	jobs     []*job
+	watchers []*watcher
+
+	timer       sched.Timer
+	wake        instant.Instant
+	awaitsClock bool
+	commitWait  time.Duration
+	stamped     *txn.Transaction // as of its commit timestamp, if it touches a resource
+}
+
+// A message is an event, and whoever waits to hear that it has been applied.
+type message struct {
+	event  txn.Event
+	sender *watcher
+}
+
+// post hands the run an event that needs no answer.
+func (r *run) post(event txn.Event) { r.send(message{event: event}) }
+
+func (r *run) send(m message) {
+	if r.gone == nil {
+		r.inbox = append(r.inbox, m)
+		r.work()
+	}
+}
+
+// work takes turns until one has to wait for a write, or nothing is left.
+func (r *run) work() {
+	for !r.busy && r.gone == nil {
+		released := r.mayRelease()
+		if len(r.inbox) == 0 && !released {
+			r.rest()
+			return
+		}
+		turn := r.newTurn(r.shown)
+		if released {
+			turn.apply(message{event: txn.Released{}})
+		}
+		for _, m := range r.inbox {
+			turn.apply(m)
+		}
+		r.inbox = nil
+		turn.end()
+	}
+}
+
+// rest sets the run's timer, or lets go of a run that has nothing left to do.
+func (r *run) rest() {
+	t, p := r.shown, r.partition
+	if t.Finished() {
+		r.leaveBacklog()
+		// A call that was overtaken may yet contradict the outcome.
+		if len(r.jobs) == 0 {
+			r.evict(errStale)
+		}
+	} else {
+		current := load{runs: 1, bytes: int32(len(r.definition) + r.stateBytes)}
+		if alarm, _ := t.Attention(); alarm != nil {
+			current.attention = 1
+		}
+		p.engine.backlog.replace(&r.load, current)
+	}
+	r.setTimer(t.Wake())
+}
+
+func (r *run) setTimer(wake instant.Instant) {
+	if wake == r.wake {
+		return
+	}
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	r.wake, r.timer = wake, nil
+	if wake == 0 {
+		return
+	}
+	e := r.partition.engine
+	r.timer = e.Scheduler.AfterFunc(wake.Sub(e.time.estimate()), func() {
+		r.partition.mu.Lock()
+		defer r.partition.mu.Unlock()
+		if r.wake == wake {
+			r.wake, r.timer = 0, nil
+			r.post(txn.Tick{})
+		}
+	})
+}
+
+func (r *run) leaveBacklog() {
+	p := r.partition
+	p.engine.backlog.replace(&r.load, load{})
+	if r.place != nil {
+		p.unfinished.Remove(r.place)
+		r.place = nil
+		p.committing = slices.DeleteFunc(p.committing, func(other *run) bool { return other == r })
+	}
+}
+
+// evict forgets the run, and ends the requests that wait on it with cause.
+func (r *run) evict(cause error) {
+	r.gone = cause
+	delete(r.partition.runs, r.id)
+	r.leaveBacklog()
+	r.setTimer(0)
+	for _, j := range r.jobs {
+		r.partition.engine.lanes.Remove(&j.ticket)
+	}
+	for _, w := range r.watchers {
+		w.end(r.shown, cause)
+	}
+	r.inbox, r.jobs, r.watchers = nil, nil, nil
+}
+
+func sortedRuns(runs map[string]*run) []*run {
+	return slices.SortedFunc(maps.Values(runs), func(a, b *run) int { return cmp.Compare(a.id, b.id) })
+}

@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/txn"
+)
+
+// A turn applies a run's waiting events, and holds back all that follows from
+// them until the state that they lead to is durable.
+type turn struct {
+	run     *run
+	now     instant.Instant
+	state   *txn.Transaction
+	save    bool
+	jobs    []*job
+	answers []answer
+}
+
+type answer struct {
+	to        *watcher
+	rejection error
+}
+
+func (r *run) newTurn(from *txn.Transaction) *turn {
+	r.busy = true
+	return &turn{run: r, now: r.partition.engine.time.estimate(), state: from}
+}
+
+func (t *turn) apply(m message) {
+	if _, abort := m.event.(txn.AbortRequested); abort {
+		// A pivot that is only queued, say for a dead host, need not bar the abort.
+		if call, queued := t.state.QueuedPivot(); queued {
+			t.recall(call)
+		}
+	}
+	err := t.step(m.event)
+	if m.sender != nil {
+		t.answers = append(t.answers, answer{m.sender, err})
+	}
+}
+
+func (t *turn) step(event txn.Event) error {
+	state, effects, err := t.state.Step(t.now, event)
+	t.state = state
+	t.take(effects)
+	return err
+}
+
+func (t *turn) take(effects txn.Effects) {
+	t.save = t.save || effects.Save
+	for _, call := range effects.Calls {
+		j := &job{run: t.run, call: call}
+		t.jobs, t.run.jobs = append(t.jobs, j), append(t.run.jobs, j)
+	}
+	for _, call := range effects.Recalls {
+		t.recall(call)
+	}
+}
+
+func (t *turn) recall(call txn.Call) {
+	_ = t.step(txn.Recalled{Call: call, TooLate: !t.run.recall(call)}) // news is never rejected
+}
+
+// end stamps a commit that is ready, and writes the state if it has to be.
+func (t *turn) end() {
+	t.stamp()
+	if !t.save {
+		t.publish()
+		return
+	}
+	r, p := t.run, t.run.partition
+	sameDefinition := r.shown != nil && r.shown.Definition == t.state.Definition
+	if !sameDefinition {
+		r.definition = t.state.Encode()
+	}
+	record := Encode(t.state, r.definition, r.version+1)
+	r.stateBytes = len(record.State)
+
+	e := p.engine
+	started := e.Scheduler.Elapsed()
+	p.noteWrites(+1)
+	e.Store.Write(store.Write{Epoch: p.fence.Epoch, Record: record, SameDefinition: sameDefinition}, func(err error) {
+		if err == nil {
+			e.Observer.Written(e.Scheduler.Elapsed() - started)
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		t.written(err)
+		p.noteWrites(-1)
+	})
+}
+
+func (t *turn) written(err error) {
+	r := t.run
+	switch {
+	case r.gone != nil:
+	case err == nil:
+		r.version++
+		t.publish()
+		r.work()
+	case errors.Is(err, store.ErrConflict) && (r.shown == nil || r.shown.FinishedAt != 0):
+		// The id is taken, or a finished record was changed or purged since it was read.
+		r.evict(errStale)
+	case errors.Is(err, store.ErrFull) && r.shown == nil:
+		r.evict(err)
+	default:
+		r.partition.fail(err)
+	}
+}
+
+// publish shows the turn's state and acts on it.
+func (t *turn) publish() {
+	r, p := t.run, t.run.partition
+	before := r.shown
+	r.shown, r.busy = t.state, false
+	p.engine.Observer.Changed(before, t.state)
+	for _, j := range t.jobs {
+		j.dispatch()
+	}
+	for _, a := range t.answers {
+		a.to.answered(a.rejection)
+	}
+	r.notify()
+	if t.state.Decision == txn.Commit {
+		p.checkBarriers()
+	}
+}

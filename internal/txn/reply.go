@@ -1,0 +1,192 @@
+package txn
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A Reply is what came of a call.
+type Reply struct {
+	Verdict    Verdict
+	Result     string // JSON, with ReplyDone or ReplyRefused
+	Detail     string // what was wrong, for a person
+	RetryAfter time.Duration
+	Silent     bool // the host did not answer at all
+}
+
+// A Verdict is a reply's meaning.
+type Verdict uint8
+
+// The verdicts. Only the first two are outcomes; silence is not failure.
+const (
+	ReplyDone     Verdict = iota + 1
+	ReplyRefused          // with no effect
+	ReplyAccepted         // the participant is working on it
+	ReplyNotFound         // a query found no trace of the action, so far
+	ReplyUnknown          // it may have taken effect, or may yet
+	ReplySuspect          // unknown, and unlikely to mend by itself
+	ReplyNotSent          // provably never left
+	ReplyBarred           // not sent, and never will be as things are
+)
+
+func (v Verdict) String() string {
+	return [...]string{"", "done", "refused", "accepted", "not_found", "unknown", "suspect", "not_sent", "barred"}[v]
+}
+
+func (v Verdict) vote() Vote {
+	switch v {
+	case ReplyDone:
+		return Yes
+	case ReplyRefused:
+		return No
+	default:
+		return NoVote
+	}
+}
+
+// Replied is the end of a Call.
+type Replied struct {
+	Call  Call
+	Reply Reply
+}
+
+func (e Replied) apply(s *step) error {
+	i, reply := e.Call.Branch, e.Reply
+	p, vote := &s.Progress[i], reply.Verdict.vote()
+	if !s.isOut(e.Call) {
+		// A report, an operator or an undo overtook the call.
+		if forward := e.Call.Phase == Forward || e.Call.Phase == Query; forward && vote != NoVote && p.Vote != NoVote && vote != p.Vote {
+			s.contradict(i, Forward, vote)
+		}
+		return nil
+	}
+	p.flight = grounded
+	entry := Entry{Branch: i, Phase: e.Call.Phase, Attempt: e.Call.Attempt, Detail: clip(reply.Detail)}
+
+	switch {
+	case vote == Yes, vote == No && s.mayRefuse(i):
+		s.settle(entry, vote, reply.Result)
+	case reply.Verdict == ReplyAccepted:
+		entry.Kind = EntryAccepted
+		s.note(entry)
+		p.uncertain, p.failures, p.LastError = true, 0, ""
+		if s.maySend(i, s.now) {
+			p.Stuck = nil
+		}
+		s.backOff(i, reply.RetryAfter)
+	case reply.Verdict == ReplyNotFound:
+		// The action may still be on its way, so it stays uncertain.
+		p.askFirst, p.Due = false, s.now
+		if !s.maySend(i, s.now) {
+			s.backOff(i, 0)
+		}
+	default:
+		s.fail(entry, reply)
+	}
+	return nil
+}
+
+// mayRefuse reports whether a refusal of the branch's pending operation is final.
+func (t *Transaction) mayRefuse(i int) bool {
+	return t.Progress[i].Phase == Forward && !t.pastPivot()
+}
+
+// settle ends the pending operation of entry's branch with its outcome.
+func (s *step) settle(entry Entry, vote Vote, result string) {
+	p := &s.Progress[entry.Branch]
+	state := Done
+	switch {
+	case p.Phase == Undo:
+		state = Undone
+	case vote == No:
+		state = Refused
+	case p.Phase == Forward && s.Mode != Saga:
+		state = Prepared
+	}
+	s.stop(entry.Branch, state)
+
+	p.LastError = entry.Detail
+	if p.Phase == Forward {
+		p.Vote = vote
+		if s.resultBytes()+len(result) <= MaxTotalResultBytes {
+			p.Result = result
+		} else if vote == Yes {
+			p.LastError = fmt.Sprintf("the result was not kept: a transaction's results are limited to %d bytes in all", MaxTotalResultBytes)
+			entry.Detail = p.LastError
+		}
+	}
+	entry.Kind = EntryDone
+	if vote == No {
+		entry.Kind = EntryRefused
+	}
+	s.note(entry)
+}
+
+func (t *Transaction) resultBytes() (total int) {
+	for i := range t.Progress {
+		total += len(t.Progress[i].Result)
+	}
+	return total
+}
+
+// fail notes a call that brought no usable outcome, and schedules the next.
+func (s *step) fail(entry Entry, reply Reply) {
+	i := entry.Branch
+	p := &s.Progress[i]
+	entry.Kind = EntryFailed
+	s.note(entry)
+	p.failures++
+	p.LastError = entry.Detail
+	switch reply.Verdict {
+	case ReplyUnknown, ReplySuspect:
+		p.uncertain, p.askFirst = true, true
+	case ReplyRefused:
+		p.askFirst = false // only sending it again can change the answer
+	default:
+	}
+
+	op := s.Mode.Op(p.Phase)
+	switch {
+	case !s.maySend(i, s.now): // launch has the words for that
+	case reply.Verdict == ReplyRefused:
+		s.raise(i, fmt.Sprintf("%s was refused, but the transaction cannot turn back: %s", op, entry.Detail))
+	case reply.Verdict == ReplySuspect, reply.Verdict == ReplyBarred:
+		s.raise(i, fmt.Sprintf("%s needs a look: %s", op, entry.Detail))
+	case int(p.failures) >= s.OptionsOf(i).AttentionAfter:
+		s.raise(i, fmt.Sprintf("%s has failed %d times: %s", op, p.failures, entry.Detail))
+	}
+	s.backOff(i, reply.RetryAfter)
+}
+
+// contradict raises an alarm that only an operator clears. The first outcome stands.
+func (s *step) contradict(i int, phase Phase, second Vote) {
+	p := &s.Progress[i]
+	if p.Contradiction != nil {
+		return
+	}
+	detail := fmt.Sprintf("%s was recorded as %s and later reported %s; check the participant's data, then resolve the branch",
+		s.Mode.Op(phase), s.outcome(i, phase), second)
+	p.Contradiction = &Alarm{Detail: detail, Since: s.now}
+	s.note(Entry{Kind: EntryContradicted, Branch: i, Phase: phase, Detail: detail})
+}
+
+// outcome returns the recorded outcome of one of a branch's operations.
+func (t *Transaction) outcome(i int, phase Phase) Vote {
+	p := &t.Progress[i]
+	switch {
+	case phase == Forward:
+		return p.Vote
+	case phase == p.Phase && !p.State.Pending():
+		return Yes
+	}
+	return NoVote
+}
+
+// clip bounds a text that a participant had a hand in.
+func clip(text string) string {
+	if len(text) > maxErrorBytes {
+		text = text[:maxErrorBytes] + "…"
+	}
+	return strings.ToValidUTF8(text, "")
+}

@@ -1,0 +1,110 @@
+package txn
+
+import "github.com/tejime/tejime/internal/wire"
+
+// Reported is a participant's own word on an operation, outside any call.
+type Reported struct {
+	Branch    string
+	Operation string // its name, or its operation id
+	Vote      Vote
+	Result    string
+}
+
+func (e Reported) apply(s *step) error {
+	i := s.BranchNamed(e.Branch)
+	if i == NoBranch {
+		return ErrNoBranch
+	}
+	phase, ok := s.phaseNamed(i, e.Operation)
+	if !ok {
+		return conflictf("%.64q is not an operation of branch %q in this run", e.Operation, e.Branch)
+	}
+	p, op := &s.Progress[i], s.Mode.Op(phase)
+	entry := Entry{Branch: i, Phase: phase, Attempt: int(p.Attempts)}
+	if e.Vote == No {
+		entry.Detail = clip("reported as refused: " + e.Result)
+	}
+
+	switch recorded := s.outcome(i, phase); {
+	case recorded == e.Vote:
+	case recorded != NoVote:
+		s.contradict(i, phase, e.Vote)
+		return conflictf("%s is already recorded as %s; an operator has been asked to look", op, recorded)
+	case phase == Forward && p.Phase == Undo:
+		// Its undo has overtaken it, and covers either outcome.
+	case phase == Forward && s.Branches[i].Resource != "":
+		return conflictf("the coordinator checks a resource's vote itself; ask it to commit or abort")
+	case !s.awaits(i, phase):
+		return conflictf("branch %q has not been asked to %s", e.Branch, op)
+	case e.Vote == Yes || s.mayRefuse(i):
+		s.settle(entry, e.Vote, e.Result)
+	default:
+		s.stop(i, p.State)
+		s.fail(entry, Reply{Verdict: ReplyRefused})
+	}
+	return nil
+}
+
+func (t *Transaction) phaseNamed(i int, operation string) (Phase, bool) {
+	for _, phase := range [...]Phase{Forward, Confirm, Undo} {
+		if op := t.Mode.Op(phase); op != "" && (operation == string(op) || operation == t.OperationID(i, phase)) {
+			return phase, true
+		}
+	}
+	return 0, false
+}
+
+// awaits reports whether the branch is waiting for that operation's outcome.
+func (t *Transaction) awaits(i int, phase Phase) bool {
+	p := &t.Progress[i]
+	return p.Phase == phase && (p.State.Pending() || p.State == Waiting && t.Branches[i].CallerRun() && t.Decision == Undecided)
+}
+
+// Resolved is an operator's word on a branch's latest operation. It also clears
+// a contradiction.
+type Resolved struct {
+	Branch     string
+	Operation  wire.Op // optional: applies only if this is the one
+	Vote       Vote
+	Result     string
+	Reason, By string
+}
+
+func (e Resolved) apply(s *step) error {
+	i := s.BranchNamed(e.Branch)
+	if i == NoBranch {
+		return ErrNoBranch
+	}
+	p := &s.Progress[i]
+	phase := p.Phase
+	if e.Operation != "" {
+		var ok bool
+		if phase, ok = s.phaseNamed(i, string(e.Operation)); !ok {
+			return conflictf("%.64q is not an operation of a %s", e.Operation, s.Mode)
+		}
+	}
+	op := s.Mode.Op(phase)
+	entry := Entry{Kind: EntryResolved, Branch: i, Phase: phase, Detail: e.Reason, By: e.By}
+
+	switch recorded := s.outcome(i, phase); {
+	case recorded == e.Vote:
+		if p.Contradiction != nil {
+			p.Contradiction = nil
+			s.note(entry)
+		}
+	case recorded != NoVote:
+		return conflictf("%s is recorded as %s, which cannot change", op, recorded)
+	case !s.awaits(i, phase):
+		return conflictf("branch %q is %s and is not waiting on %s", e.Branch, p.State, op)
+	case e.Vote == No && !s.mayRefuse(i):
+		return conflictf(`%s cannot be refused, since the transaction cannot turn back; do it by hand and resolve it as "done"`, op)
+	default:
+		s.note(entry)
+		outcome := Entry{Branch: i, Phase: phase}
+		if e.Vote == No {
+			outcome.Detail = clip("resolved as refused: " + e.Reason)
+		}
+		s.settle(outcome, e.Vote, e.Result)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package txn
+
+import (
+	"fmt"
+	"slices"
+)
+
+// advanceTwoPhase reports whether the decision has been applied everywhere.
+func (s *step) advanceTwoPhase() bool {
+	if s.Sealed {
+		s.abortIfRefused() // an open transaction waits for its caller
+	}
+	switch {
+	case s.Decision == Abort:
+		// Also where the vote is no or missing: a first phase may still be on
+		// its way, and the cancel is what bars it.
+		return s.applyDecision(Undo, Undone)
+	case s.Released:
+		return s.applyDecision(Confirm, Done)
+	case s.Decision == Undecided:
+		s.collectVotes()
+	}
+	return false
+}
+
+func (s *step) collectVotes() {
+	for i := range s.Branches {
+		b := &s.Branches[i]
+		// A resource's vote is a look at its prepared transactions, which makes
+		// sense only once the caller has asked to commit.
+		if s.Progress[i].State == Waiting && (b.Operations[Forward] != nil || b.Resource != "" && s.Sealed) {
+			s.start(i, Forward)
+		}
+	}
+}
+
+func (s *step) applyDecision(phase Phase, goal BranchState) bool {
+	settled := true
+	for i := range s.Progress {
+		if s.Progress[i].Phase != phase {
+			s.start(i, phase)
+		}
+		settled = settled && s.Progress[i].State == goal
+	}
+	return settled
+}
+
+// BranchAdded registers a branch with an open transaction.
+type BranchAdded struct{ Branch Branch }
+
+func (e BranchAdded) apply(s *step) error {
+	if i := s.BranchNamed(e.Branch.Name); i != NoBranch {
+		if s.Branches[i].Fingerprint != e.Branch.Fingerprint {
+			return fmt.Errorf("the branch name %q is %w", e.Branch.Name, ErrReused)
+		}
+		if s.Decision != Abort { // else the caller must not go on to run its first phase
+			return nil
+		}
+	}
+	if s.Sealed {
+		return conflictf("only an open transaction takes branches, until it is asked to commit or aborts")
+	}
+	grown := *s.Definition
+	grown.Branches = append(slices.Clip(grown.Branches), e.Branch)
+	if err := grown.Validate(); err != nil {
+		return err
+	}
+	if len(grown.Encode()) > MaxDefinitionBytes {
+		return tooLargef("the transaction's branches would exceed %d bytes", MaxDefinitionBytes)
+	}
+	s.Definition = &grown
+	s.Progress = append(s.Progress, Progress{})
+	s.note(Entry{Kind: EntryBranchAdded, Branch: len(s.Progress) - 1})
+	return nil
+}
+
+// CommitRequested is the caller's request to commit an open transaction.
+type CommitRequested struct {
+	Prepared []string // the HTTP branches whose first phase the caller ran
+}
+
+func (e CommitRequested) apply(s *step) error {
+	switch {
+	case s.Decision == Abort && (!s.Open || s.Reason.Cause != BranchRefused):
+		return conflictf("the transaction has aborted: %s", s.Reason.Detail)
+	case !s.Open && !s.Released:
+		return conflictf("the transaction is not open, so the coordinator decides it")
+	case s.Sealed:
+		return nil // a repeat gets the first request's answer
+	}
+	if err := e.check(s); err != nil {
+		return err
+	}
+	for i := range s.Branches {
+		if p := &s.Progress[i]; s.Branches[i].CallerRun() && p.Vote == NoVote {
+			p.State, p.Vote = Prepared, Yes
+		}
+	}
+	s.Sealed = true
+	s.note(Entry{Kind: EntryCommitRequested, Branch: NoBranch})
+	return nil
+}
+
+// check refuses to commit a branch that nobody has vouched for.
+func (e CommitRequested) check(s *step) error {
+	for _, name := range e.Prepared {
+		if s.BranchNamed(name) == NoBranch {
+			return conflictf(`"prepared" names %q, which is not a branch of the transaction`, name)
+		}
+	}
+	for i := range s.Branches {
+		if b := &s.Branches[i]; b.CallerRun() && s.Progress[i].Vote == NoVote && !slices.Contains(e.Prepared, b.Name) {
+			return conflictf(`branch %q is missing from "prepared": name it once its first phase has succeeded, or abort`, b.Name)
+		}
+	}
+	return nil
+}
