@@ -1,0 +1,7 @@
+//go:build !linux
+
+package finetimer
+
+import "errors"
+
+func newFine() (Timer, error) { return nil, errors.ErrUnsupported }
