@@ -1,0 +1,88 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// The stamp is a file beside Pebble's, so that a folder of another kind or a
+// newer release is refused before Pebble changes anything in it.
+const (
+	stampName   = "TEJIME"
+	stampLayout = "format %d of %q\n"
+)
+
+// inspect refuses a folder that this release must not open, and reports whether
+// it has a stamp.
+func inspect(files vfs.FS, dir string, want Layout) (stamped bool, err error) {
+	text, err := ReadFile(files, files.PathJoin(dir, stampName))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, explain(dir, err)
+	}
+	if stamped = err == nil; stamped {
+		if err := checkStamp(dir, string(text), want); err != nil {
+			return false, err
+		}
+	}
+	names, err := files.List(dir)
+	if err != nil {
+		return false, explain(dir, err)
+	}
+	has := func(part string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, part) })
+	}
+	// Pebble would take either for a fresh start, and lose data in silence.
+	switch {
+	case has(".sst") && !has("marker.manifest"):
+		return false, explain(dir, errors.New("it has tables but no manifest"))
+	case stamped && !has(".log"):
+		return false, explain(dir, errors.New("its write-ahead log is missing"))
+	}
+	return stamped, nil
+}
+
+func checkStamp(dir, text string, want Layout) error {
+	var found Layout
+	if _, err := fmt.Sscanf(text, stampLayout, &found.Format, &found.Kind); err != nil || found.Format < 1 {
+		return explain(dir, fmt.Errorf("its file %s is unreadable", stampName))
+	}
+	switch {
+	case found.Kind != want.Kind:
+		return fmt.Errorf("the data folder %s holds %q, not %q; choose another folder, or the store that wrote this one", dir, found.Kind, want.Kind)
+	case found.Format > want.Format:
+		return fmt.Errorf("the data folder %s has format %d, and this release reads up to %d; run the newer release that wrote it", dir, found.Format, want.Format)
+	}
+	return nil
+}
+
+func stamp(files vfs.FS, dir string, layout Layout) error {
+	draft := files.PathJoin(dir, stampName+".new")
+	file, err := files.Create(draft, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, stampLayout, layout.Format, layout.Kind)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := files.Rename(draft, files.PathJoin(dir, stampName)); err != nil {
+		return err
+	}
+	return syncDir(files, dir)
+}
+
+// ReadFile returns a small file's content.
+func ReadFile(files vfs.FS, path string) ([]byte, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}

@@ -1,0 +1,194 @@
+package pebble
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/store/batch"
+)
+
+func (a *applier) write(w *batch.Write, full bool) error {
+	r := &w.Record
+	partition := store.PartitionOf(r.ID)
+	if !a.holds(store.Fence{Partition: partition, Epoch: w.Epoch}) {
+		return store.ErrFenced
+	}
+	old := a.head(r.ID)
+	switch {
+	case r.Version != old.version+1, old.exists() && r.Began != old.began:
+		return store.ErrConflict
+	case full && !old.exists():
+		return store.ErrFull
+	}
+	a.putRecord(r, old, w.SameDefinition)
+	if r.CommitTimestamp > a.partitions[partition].LastCommit {
+		a.changePartition(partition).LastCommit = r.CommitTimestamp
+	}
+	return nil
+}
+
+func (a *applier) head(id string) head {
+	if h, ok := a.heads[id]; ok {
+		return h
+	}
+	r, err := readState(a.db, id)
+	if !errors.Is(err, store.ErrNotFound) {
+		a.check(err)
+	}
+	return headOf(&r)
+}
+
+func (a *applier) remember(id string, h head) {
+	a.heads[id] = h
+	if !h.unfinished() {
+		a.retired = append(a.retired, id)
+	}
+}
+
+func (a *applier) putRecord(r *store.Record, old head, sameDefinition bool) {
+	at := r.Position()
+	if !old.exists() {
+		a.set(a.newKey().named(spaceID, r.ID), key(a.newValue()).at(r.Began, ""))
+		for _, label := range r.Labels {
+			a.set(a.newKey().label(label).position(at), nil)
+		}
+	}
+	if !old.exists() || !sameDefinition {
+		a.set(a.newKey().record(at, partDefinition), encodeDefinition(a.newValue(), r))
+	}
+	a.set(a.newKey().record(at, partState), encodeState(a.newValue(), r))
+	a.reindex(r, old, headOf(r))
+}
+
+func (a *applier) deleteRecord(r *store.Record) {
+	at := r.Position()
+	a.check(a.out.Delete(a.newKey().named(spaceID, r.ID), nil))
+	for _, label := range r.Labels {
+		a.check(a.out.Delete(a.newKey().label(label).position(at), nil))
+	}
+	a.check(a.out.Delete(a.newKey().record(at, partDefinition), nil))
+	a.check(a.out.Delete(a.newKey().record(at, partState), nil))
+	old := headOf(r)
+	old.version = 1 // an expiry key does not say, and any will do
+	a.reindex(r, old, head{})
+}
+
+// reindex moves r's index keys from what old called for to what now does. It
+// never sets a key that is there, as a single delete requires.
+func (a *applier) reindex(r *store.Record, old, now head) {
+	at, partition := r.Position(), store.PartitionOf(r.ID)
+	if old.status != now.status || old.mode != now.mode {
+		a.toggle(a.newKey().class(old.status, old.mode).position(at), old.exists(), false)
+		a.toggle(a.newKey().class(now.status, now.mode).position(at), false, now.exists())
+	}
+	a.toggle(a.newKey().attention().position(at), old.attention, now.attention)
+	a.toggle(a.newKey().partition(spaceUnfinished, partition).position(at), old.unfinished(), now.unfinished())
+
+	a.toggle(a.newKey().partition(spaceExpiry, partition).at(old.finishedAt, r.ID), old.purgeable(), false)
+	if now.purgeable() {
+		expiry := a.newKey().partition(spaceExpiry, partition).at(now.finishedAt, r.ID)
+		a.set(expiry, encodeExpiry(a.newValue(), r))
+		if bytes.Compare(expiry, a.purgedTo[partition]) < 0 {
+			a.purgedTo[partition] = bytes.Clone(expiry)
+		}
+	}
+	a.remember(r.ID, now)
+}
+
+func (a *applier) toggle(k key, was, is bool) {
+	switch {
+	case is && !was:
+		a.set(k, nil)
+	case was && !is:
+		a.check(a.out.SingleDelete(k, nil))
+	}
+}
+
+func (a *applier) purge(p batch.Purge) batch.Result {
+	if !a.holds(p.Fence) {
+		return batch.Result{Err: store.ErrFenced}
+	}
+	prefix := key{}.partition(spaceExpiry, p.Fence.Partition)
+	from := &a.purgedTo[p.Fence.Partition]
+	if *from == nil {
+		*from = bytes.Clone(prefix)
+	}
+	to := prefix.at(p.Cutoff, "")
+	if bytes.Compare(*from, to) >= 0 {
+		return batch.Result{}
+	}
+	var result batch.Result
+	a.check(scan(a.db, *from, to, func(k, value []byte) (bool, error) {
+		if result.Purged == p.Limit {
+			to = bytes.Clone(k)
+			return false, nil
+		}
+		r, err := decodeExpiry(k[len(prefix):], value)
+		if err == nil {
+			a.deleteRecord(&r)
+			result.Purged++
+		}
+		return true, err
+	}))
+	*from = to
+	return result
+}
+
+// importStep refuses with ErrConflict a step that another import has overtaken.
+func (a *applier) importStep(step batch.Import, full bool) error {
+	switch {
+	case step.Step == batch.ImportBegin:
+		return a.beginImport(step.Token)
+	case step.Token != a.importToken:
+		return store.ErrConflict
+	case step.Step == batch.ImportEnd:
+		a.setImportToken(0)
+		return nil
+	case full:
+		return store.ErrFull
+	}
+	for n, p := range step.Partitions {
+		*a.changePartition(n) = p
+	}
+	for _, r := range step.Registers {
+		a.putRegister(r.Name, r.Register)
+	}
+	for i := range step.Records {
+		r := &step.Records[i]
+		if r.Version == 0 || a.head(r.ID).exists() {
+			return store.ErrConflict
+		}
+		a.putRecord(r, head{}, false)
+	}
+	return nil
+}
+
+func (a *applier) beginImport(token uint64) error {
+	if a.importToken == 0 && !a.empty() {
+		return store.ErrNotEmpty
+	}
+	start, end := everything()
+	a.check(a.out.DeleteRange(start, end, nil))
+	clear(a.partitions[:])
+	clear(a.heads)
+	clear(a.registers)
+	a.setImportToken(token)
+	return nil
+}
+
+func (a *applier) setImportToken(token uint64) {
+	a.importToken = token
+	a.setMeta(metaImport, token)
+}
+
+func (a *applier) empty() bool {
+	empty := a.partitions == [store.PartitionCount]store.Partition{}
+	for _, space := range []key{{spaceID}, {spaceRegister}} {
+		a.check(scan(a.db, space, space.end(), func(_, _ []byte) (bool, error) {
+			empty = false
+			return false, nil
+		}))
+	}
+	return empty
+}

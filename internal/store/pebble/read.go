@@ -1,0 +1,138 @@
+package pebble
+
+import (
+	"context"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/store/codec"
+)
+
+// A Reader is the reading half of a [store.Store].
+type Reader struct {
+	db      *DB
+	barrier func(context.Context) error
+}
+
+// ReaderAfter returns a Reader that calls barrier before each read. A replica
+// catches up there.
+func (db *DB) ReaderAfter(barrier func(context.Context) error) Reader { return Reader{db, barrier} }
+
+// view runs read on a snapshot that holds only durable writes.
+func view[T any](ctx context.Context, r Reader, read func(pebble.Reader) (T, error)) (none T, err error) {
+	if err := r.barrier(ctx); err != nil {
+		return none, err
+	}
+	if err := r.db.use(); err != nil {
+		return none, err
+	}
+	defer r.db.users.Done()
+	snapshot := r.db.folder.DB.NewSnapshot()
+	defer snapshot.Close()
+	if err := r.db.awaitSync(ctx); err != nil {
+		return none, err
+	}
+	if token, err := readMeta(snapshot, metaImport); err != nil {
+		return none, err
+	} else if token != 0 {
+		return none, store.ErrImporting
+	}
+	return read(snapshot)
+}
+
+func (r Reader) visit(ctx context.Context, read func(pebble.Reader) error) error {
+	_, err := view(ctx, r, func(from pebble.Reader) (struct{}, error) { return struct{}{}, read(from) })
+	return err
+}
+
+// Get implements [store.Records].
+func (r Reader) Get(ctx context.Context, id string) (store.Record, error) {
+	return view(ctx, r, func(from pebble.Reader) (store.Record, error) {
+		record, err := readState(from, id)
+		if err == nil {
+			err = readPart(from, &record, partDefinition, decodeDefinition)
+		}
+		return record, err
+	})
+}
+
+// Unfinished implements [store.Records].
+func (r Reader) Unfinished(ctx context.Context, partition int, visit func(store.Record) error) error {
+	prefix := key{}.partition(spaceUnfinished, partition)
+	return r.visit(ctx, func(from pebble.Reader) error {
+		return visitRecords(ctx, from, prefix, visit, func(k []byte) []byte { return k[len(prefix):] })
+	})
+}
+
+// visitRecords visits a record for each key under prefix that has a position.
+func visitRecords(ctx context.Context, from pebble.Reader, prefix key, visit func(store.Record) error, positionIn func(k []byte) []byte) error {
+	records, err := newFetcher(from)
+	if err != nil {
+		return err
+	}
+	defer records.close()
+	return scan(from, prefix, prefix.end(), func(k, _ []byte) (bool, error) {
+		position := positionIn(k)
+		if position == nil {
+			return true, ctx.Err()
+		}
+		record, err := records.fetch(position)
+		if err == nil {
+			err = visit(record)
+		}
+		if err == nil {
+			err = ctx.Err()
+		}
+		return true, err
+	})
+}
+
+// List implements [store.Records].
+func (r Reader) List(ctx context.Context, q store.Query) (store.Page, error) {
+	return view(ctx, r, func(from pebble.Reader) (store.Page, error) { return list(from, q) })
+}
+
+// Partitions implements [store.Partitions].
+func (r Reader) Partitions(ctx context.Context) ([]store.Partition, error) {
+	return view(ctx, r, readPartitions)
+}
+
+// Load implements [store.Registers].
+func (r Reader) Load(ctx context.Context, name string) (store.Register, error) {
+	return view(ctx, r, func(from pebble.Reader) (store.Register, error) { return readRegister(from, name) })
+}
+
+// Export implements [store.Portable].
+func (r Reader) Export(ctx context.Context, v store.Visitor) error {
+	return r.visit(ctx, func(from pebble.Reader) error {
+		all, err := readPartitions(from)
+		if err != nil {
+			return err
+		}
+		if err := v.Partitions(all); err != nil {
+			return err
+		}
+		if err := exportRegisters(from, v); err != nil {
+			return err
+		}
+		return visitRecords(ctx, from, key{spaceRecord}, v.Record, func(k []byte) []byte {
+			if k[len(k)-1] != partState {
+				return nil
+			}
+			return k[1 : len(k)-1]
+		})
+	})
+}
+
+func exportRegisters(from pebble.Reader, v store.Visitor) error {
+	prefix := key{spaceRegister}
+	return scan(from, prefix, prefix.end(), func(k, value []byte) (bool, error) {
+		d := codec.NewDecoder(value)
+		register := d.Register()
+		if err := d.End(); err != nil {
+			return false, err
+		}
+		return true, v.Register(string(k[len(prefix):]), register)
+	})
+}

@@ -1,0 +1,155 @@
+package storetest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/store"
+)
+
+func testUnfinished(t *testing.T, s store.Store) {
+	records, want := []store.Record{Running(IDsIn(6, 1)[0], 10)}, []store.Record(nil)
+	for i, id := range IDsIn(5, 2000) { // more than a store would fetch at once
+		r := Running(id, instant.Instant(9000-i))
+		if r.Status = store.Running + store.Status(i%5); r.Status.Finished() {
+			r.FinishedAt = 9999
+		} else {
+			want = append(want, r)
+		}
+		records = append(records, r)
+	}
+	slices.Reverse(want)
+	Put(t, s, records...)
+	got, err := unfinished(t.Context(), s, 5)
+	WantErr(t, "Unfinished", err, nil)
+	wantEqual(t, "Unfinished", got, want)
+
+	enough, visits := errors.New("enough"), 0
+	err = s.Unfinished(t.Context(), 5, func(r store.Record) error {
+		visits++
+		Put(t, s, Next(r, store.Aborted, 9999)) // a visitor may use the store
+		return enough
+	})
+	WantErr(t, "a visitor that fails", err, enough)
+	wantEqual(t, "visits", visits, 1)
+}
+
+// RaggedIDs returns ids, in rising order, that begin with one another and end
+// in the bytes that a store might use as separators.
+func RaggedIDs() []string {
+	return []string{"A", "a", "a\x00", "a\x00\x00", "a\x00\x01", "a\x01", "a-", "a-1", "a-10", "a-2", "a/", "aa", "a\xff", "b"}
+}
+
+func testListPaging(t *testing.T, s store.Store) {
+	var want []string
+	for i, id := range RaggedIDs() {
+		r := Running(id, instant.Instant(10+i/10))
+		r.Mode = store.Saga + store.Mode(i%3)
+		r.Labels = []store.Label{{Key: "k", Value: "v"}}
+		Put(t, s, r)
+		want = slices.Insert(want, 0, id)
+	}
+	for limit := 1; limit <= len(want)+1; limit++ {
+		for _, labels := range [][]store.Label{nil, {{Key: "k", Value: "v"}}} {
+			got, err := listAll(t.Context(), s, store.Query{Labels: labels, Limit: limit})
+			WantErr(t, "List", err, nil)
+			wantEqual(t, fmt.Sprintf("pages of %d with labels %v", limit, labels), idsOf(got), want)
+		}
+	}
+}
+
+func testListFilters(t *testing.T, s store.Store) {
+	jp, gold := store.Label{Key: "shop", Value: "jp"}, store.Label{Key: "tier", Value: "gold"}
+	record := func(id string, began instant.Instant, mode store.Mode, labels ...store.Label) store.Record {
+		r := Running(id, began)
+		r.Mode, r.Labels = mode, labels
+		return r
+	}
+	a, b := record("a", 10, store.Saga, jp), record("b", 20, store.TCC, jp, gold)
+	c := record("c", 30, store.Saga, store.Label{Key: "sho", Value: "pjp"}, gold)
+	d := record("d", 40, store.TwoPC, store.Label{Key: "shop", Value: "jpn"})
+	a.Attention = true
+	Put(t, s, a, b, c, d)
+	a, b = Next(a, store.Committed, 50), Next(b, store.Aborting, 0)
+	a.Attention, b.Attention = false, true
+	Put(t, s, a, b)
+
+	for _, test := range []struct {
+		query store.Query
+		want  []string
+	}{
+		{store.Query{}, []string{"d", "c", "b", "a"}},
+		{store.Query{Status: store.Running}, []string{"d", "c"}},
+		{store.Query{Status: store.Aborted}, nil},
+		{store.Query{Mode: store.Saga}, []string{"c", "a"}},
+		{store.Query{Mode: store.Saga, Status: store.Committed}, []string{"a"}},
+		{store.Query{Attention: true}, []string{"b"}},
+		{store.Query{Attention: true, Mode: store.Saga}, nil},
+		{store.Query{Labels: []store.Label{jp}}, []string{"b", "a"}},
+		{store.Query{Labels: []store.Label{jp, gold}}, []string{"b"}},
+		{store.Query{Labels: []store.Label{gold}, Status: store.Running}, []string{"c"}},
+		{store.Query{Since: 20, Until: 40}, []string{"c", "b"}},
+		{store.Query{Since: 40, Until: 20}, nil},
+		{store.Query{Until: 20, After: d.Position()}, []string{"a"}},
+		{store.Query{After: store.Position{Began: 20, ID: "ba"}}, []string{"b", "a"}},
+	} {
+		test.query.Limit = 3
+		got, err := listAll(t.Context(), s, test.query)
+		WantErr(t, "List", err, nil)
+		wantEqual(t, fmt.Sprintf("%+v", test.query), idsOf(got), test.want)
+	}
+}
+
+func testListBoundsPageBytes(t *testing.T, s store.Store) {
+	for i := range 6 {
+		r := Running(fmt.Sprint(i), 10)
+		r.Definition = make([]byte, store.MaxPageBytes/4)
+		Put(t, s, r)
+	}
+	page, err := s.List(t.Context(), store.Query{Limit: 100})
+	WantErr(t, "List", err, nil)
+	wantEqual(t, "the first page", idsOf(page.Records), []string{"5", "4", "3", "2"})
+	rest, err := listAll(t.Context(), s, store.Query{Limit: 100, After: page.Next})
+	WantErr(t, "List", err, nil)
+	wantEqual(t, "the rest", idsOf(rest), []string{"1", "0"})
+}
+
+func testPurge(t *testing.T, s store.Store) {
+	ids, label := IDsIn(9, 6), []store.Label{{Key: "k", Value: "v"}}
+	finished := func(id string, at instant.Instant) store.Record {
+		r := Running(id, 10)
+		r.Status, r.FinishedAt, r.Labels = store.Committed, at, label
+		return r
+	}
+	flagged, running := finished(ids[0], 20), Running(ids[1], 5)
+	flagged.Attention = true
+	atCutoff, elsewhere := finished(ids[2], 50), finished(IDsIn(10, 1)[0], 20)
+	Put(t, s, flagged, running, atCutoff, elsewhere, finished(ids[3], 30), finished(ids[4], 40), finished(ids[5], 49))
+
+	purge := func(limit, want int) {
+		t.Helper()
+		n, err := s.Purge(t.Context(), store.Fence{Partition: 9}, 50, limit)
+		WantErr(t, "Purge", err, nil)
+		wantEqual(t, "purged", n, want)
+	}
+	purge(0, 0)
+	purge(2, 2)
+	purge(9, 1)
+	purge(9, 0)
+	for _, kept := range []store.Record{flagged, running, atCutoff, elsewhere} {
+		WantRecord(t, s, kept)
+	}
+
+	// One that an operator clears is older than all that were purged before.
+	flagged.Version, flagged.Attention = 2, false
+	Put(t, s, flagged)
+	purge(9, 1)
+	_, err := s.Get(t.Context(), flagged.ID)
+	WantErr(t, "Get of a purged record", err, store.ErrNotFound)
+	labelled, err := listAll(t.Context(), s, store.Query{Labels: label, Limit: 9})
+	WantErr(t, "List", err, nil)
+	wantEqual(t, "labelled records", len(labelled), 2)
+}
