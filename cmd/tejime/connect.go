@@ -1,0 +1,124 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/textfile"
+)
+
+// A connection holds the flags of a command that talks to a coordinator.
+type connection struct {
+	servers                   []string
+	token, tokenFile          string
+	caFile, certFile, keyFile string
+	retryFor                  time.Duration
+}
+
+func (c *connection) addFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&c.servers, "server", []string{tejime.DefaultAddress}, "the coordinator's `URL`; repeat it, or use commas, for a cluster")
+	flags.StringVar(&c.token, "token", "", "the bearer `TOKEN`; other users can see flags, so prefer --token-file or TEJIME_TOKEN")
+	flags.StringVar(&c.tokenFile, "token-file", "", "a `FILE` that holds the bearer token")
+	flags.StringVar(&c.caFile, "ca-file", "", "a PEM `FILE` of the authorities to trust, in place of the system's")
+	flags.StringVar(&c.certFile, "cert-file", "", "a PEM `FILE` with the client certificate, for mutual TLS")
+	flags.StringVar(&c.keyFile, "key-file", "", "a PEM `FILE` with that certificate's key")
+	flags.DurationVar(&c.retryFor, "retry-for", 3*time.Second, "how long to keep trying a coordinator that does not answer")
+}
+
+// client returns a client as the flags describe it. Its errors are usage errors.
+func (c *connection) client() (*tejime.Client, error) {
+	token, err := c.bearerToken()
+	if err != nil {
+		return nil, exitError{exitUsage, err}
+	}
+	httpClient, err := c.httpClient()
+	if err != nil {
+		return nil, exitError{exitUsage, err}
+	}
+	client, err := tejime.NewClient(strings.Join(c.servers, ","),
+		tejime.WithToken(token), tejime.WithHTTPClient(httpClient), tejime.WithRetryFor(c.retryFor))
+	if err != nil {
+		return nil, exitError{exitUsage, err}
+	}
+	return client, nil
+}
+
+func (c *connection) bearerToken() (string, error) {
+	if c.tokenFile == "" {
+		return c.token, nil
+	}
+	if c.token != "" {
+		return "", errors.New("both --token (or TEJIME_TOKEN) and --token-file are set; keep one")
+	}
+	text, err := textfile.Read(c.tokenFile)
+	if err != nil {
+		return "", fmt.Errorf("--token-file: %w", err)
+	}
+	words := strings.Fields(string(text))
+	if len(words) != 1 {
+		return "", fmt.Errorf("--token-file: %s must hold one token and nothing else", c.tokenFile)
+	}
+	return words[0], nil
+}
+
+func (c *connection) httpClient() (*http.Client, error) {
+	config := new(tls.Config)
+	if c.caFile != "" {
+		authorities, err := textfile.Read(c.caFile)
+		if err != nil {
+			return nil, fmt.Errorf("--ca-file: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("--ca-file: %s holds no certificate in PEM form", c.caFile)
+		}
+	}
+	if c.certFile != "" || c.keyFile != "" {
+		certificate, err := c.certificate()
+		if err != nil {
+			return nil, fmt.Errorf("--cert-file and --key-file: %w", err)
+		}
+		config.Certificates = []tls.Certificate{certificate}
+	}
+	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config}}, nil
+}
+
+func (c *connection) certificate() (tls.Certificate, error) {
+	if c.certFile == "" || c.keyFile == "" {
+		return tls.Certificate{}, errors.New("give both or neither")
+	}
+	chain, chainErr := textfile.Read(c.certFile)
+	key, keyErr := textfile.Read(c.keyFile)
+	if err := errors.Join(chainErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(chain, key)
+}
+
+// connectionAdvice names the flag that may mend err, if there is one.
+func connectionAdvice(err error) string {
+	if refusal, ok := errors.AsType[*tejime.APIError](err); ok {
+		switch refusal.Code {
+		case tejime.CodeUnauthorized:
+			return "give a token with --token-file or TEJIME_TOKEN"
+		case "":
+			return "check --server"
+		}
+		return ""
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "if the coordinator's certificate comes from your own authority, name that with --ca-file"
+	}
+	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
+		return `start one with "tejime serve", or name yours with --server`
+	}
+	return ""
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tejime/tejime"
+)
+
+// addFilterFlags adds the flags that select transactions.
+func addFilterFlags(cmd *cobra.Command, filter *tejime.Filter) {
+	addChoiceFlag(cmd, &filter.Status, "status", "only those with this status",
+		tejime.Running, tejime.Committing, tejime.Aborting, tejime.Committed, tejime.Aborted)
+	addChoiceFlag(cmd, &filter.Mode, "mode", "only those in this mode", tejime.ModeSaga, tejime.ModeTCC, tejime.ModeTwoPC)
+	flags := cmd.Flags()
+	flags.BoolVar(&filter.Attention, "attention", false, "only those that need an operator")
+	flags.Func("label", "only those with the label `NAME=VALUE`; repeatable", func(text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return errors.New("write it as NAME=VALUE")
+		}
+		if _, repeated := filter.Labels[name]; repeated {
+			return fmt.Errorf("a transaction has only one value for %q", name)
+		}
+		if filter.Labels == nil {
+			filter.Labels = map[string]string{}
+		}
+		filter.Labels[name] = value
+		return nil
+	})
+	moment := func(into *time.Time) func(string) error {
+		return func(text string) (err error) {
+			*into, err = parseMoment(text, time.Now())
+			return err
+		}
+	}
+	flags.Func("since", "only those begun at or after `TIME`: an age such as 90m or 2d, a local date or time, or RFC 3339", moment(&filter.Since))
+	flags.Func("until", "only those begun before `TIME`", moment(&filter.Until))
+}
+
+// parseMoment reads an age or a time. One with no zone is in that of now.
+func parseMoment(text string, now time.Time) (time.Time, error) {
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		return now.Add(-age), nil
+	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 14); err == nil && strings.HasSuffix(text, "d") {
+		return now.AddDate(0, 0, -int(days)), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if moment, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return moment, nil
+		}
+	}
+	return time.Time{}, errors.New(`write an age such as 90m or 2d, or a time such as 2026-03-01, "2026-03-01 09:30" or 2026-03-01T09:30:00Z`)
+}
+
+// addChoiceFlag adds a flag that takes, and completes, one of a few words.
+func addChoiceFlag[Word ~string](cmd *cobra.Command, into *Word, name, usage string, choices ...Word) {
+	var words []string
+	for _, choice := range choices {
+		words = append(words, string(choice))
+	}
+	listed := strings.Join(words, ", ")
+	cmd.Flags().Func(name, fmt.Sprintf("%s; `WORD` is one of %s", usage, listed), func(text string) error {
+		if !slices.Contains(words, text) {
+			return errors.New("use one of " + listed)
+		}
+		*into = Word(text)
+		return nil
+	})
+	// It fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os/user"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/term"
+)
+
+// An intervention holds the flags of a command that an operator answers for.
+type intervention struct {
+	note tejime.Note
+	yes  bool
+}
+
+func (i *intervention) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&i.note.Reason, "reason", "", "`TEXT` for the history that says why")
+	cmd.Flags().StringVar(&i.note.By, "by", "", "your `NAME` for the history, if no token gives it (default: your login)")
+	cmd.Flags().BoolVarP(&i.yes, "yes", "y", false, "do not ask before acting; without a terminal nothing is asked")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if me, err := user.Current(); err == nil && i.note.By == "" {
+			i.note.By = me.Username
+		}
+	}
+}
+
+// asks reports whether there is a person to ask.
+func (i *intervention) asks(r *txRun) bool { return !i.yes && term.IsTerminal(r.cmd.InOrStdin()) }
+
+// preview shows t to the person who is about to be asked.
+func (r *txRun) preview(t *tejime.Transaction) {
+	v := r.view()
+	v.Out = r.aside
+	v.Headline(t)
+	v.Branches(t)
+	r.aside.Line()
+}
+
+// confirm returns nil if the person answers yes.
+func (r *txRun) confirm(ctx context.Context, question string) error {
+	r.aside.Prompt(term.Bold.Of(question), term.Plain.Of(" [y/N] "))
+	answer, err := unlessInterrupted(ctx, func() (string, error) { return bufio.NewReader(r.cmd.InOrStdin()).ReadString('\n') })
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}
+
+// unlessInterrupted returns when read does or ctx ends. A read of standard input
+// cannot be cancelled, so it is left to end with the process.
+func unlessInterrupted[Text any](ctx context.Context, read func() (Text, error)) (Text, error) {
+	var text, none Text
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		text, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return text, err
+	case <-ctx.Done():
+		return none, errors.New("interrupted; nothing was changed")
+	}
+}

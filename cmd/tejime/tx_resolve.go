@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/term"
+)
+
+type txResolve struct {
+	intervention
+	outcome   tejime.Outcome
+	operation tejime.Op
+	result    string
+}
+
+func newTxResolveCommand(flags *txFlags) *cobra.Command {
+	s := new(txResolve)
+	cmd := &cobra.Command{
+		Use:   "resolve ID BRANCH --outcome done|refused --reason TEXT",
+		Short: "State how a stuck branch's operation ended",
+		Long: `State how a stuck branch's operation ended.
+
+The coordinator takes your word, stops calling, and goes on from there. So first
+check at the participant: "done" means that the operation took effect, or that
+you did its work by hand, and "refused" that it took none and never will.
+
+Only the operation that you saw is resolved. If the branch has moved on to
+another, nothing changes and the exit code is 7.`,
+		Example: `  tejime tx resolve order-1042 charge --outcome done --reason "refunded by bank transfer"
+  tejime tx resolve order-1043 charge --outcome done --result '{"id": "ch_81"}' --reason "found at the provider"`,
+		Args:              txOperands("ID", "BRANCH"),
+		ValidArgsFunction: flags.completeIDAndBranch,
+		RunE:              flags.run(s.run),
+	}
+	s.addFlags(cmd)
+	addChoiceFlag(cmd, &s.outcome, "outcome", "how the operation ended", tejime.Done, tejime.Refused)
+	addChoiceFlag(cmd, &s.operation, "operation", "the operation that you checked, by default the current one",
+		tejime.OpAction, tejime.OpCompensate, tejime.OpQuery, tejime.OpTry, tejime.OpConfirm, tejime.OpCancel, tejime.OpPrepare, tejime.OpCommit, tejime.OpRollback)
+	cmd.Flags().StringVar(&s.result, "result", "", "the participant's answer as `JSON`, if later steps take inputs from it")
+	return cmd
+}
+
+func (s *txResolve) run(ctx context.Context, r *txRun, args []string) error {
+	resolution, err := s.resolution(r.cmd)
+	if err != nil {
+		return err
+	}
+	t, err := r.client.Get(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	branch := t.Branch(args[1])
+	if branch == nil {
+		return exitError{exitUsage, fmt.Errorf("transaction %q has no branch %q; it has %q", t.ID, args[1], branchNames(t))}
+	}
+	resolution.Operation = cmp.Or(s.operation, branch.Operation)
+	if s.asks(r) {
+		r.preview(t)
+		r.aside.Line(term.Plain.Of("The coordinator will stop calling and take your word. This cannot be taken back."))
+		if err := r.confirm(ctx, fmt.Sprintf("Record that %s of %s was %s?", resolution.Operation, branch.Name, s.outcome)); err != nil {
+			return err
+		}
+	}
+	if t, err = r.client.Resolve(ctx, t.ID, branch.Name, resolution); err != nil {
+		return err
+	}
+	return r.report(t)
+}
+
+func (s *txResolve) resolution(cmd *cobra.Command) (tejime.Resolution, error) {
+	resolution := tejime.Resolution{Outcome: s.outcome, Reason: s.note.Reason, By: s.note.By}
+	switch {
+	case s.outcome == "":
+		return resolution, txUsageError(cmd, "say how the operation ended, with --outcome done or --outcome refused")
+	// "..." is what stands there in the command that "show" suggests.
+	case strings.Trim(s.note.Reason, ". \t") == "":
+		return resolution, txUsageError(cmd, "say how you know with --reason, which is kept in the history")
+	case s.result == "":
+	case !json.Valid([]byte(s.result)):
+		return resolution, txUsageError(cmd, `--result is not JSON; write it like '{"id": "ch_81"}'`)
+	default:
+		resolution.Result = json.RawMessage(s.result)
+	}
+	return resolution, nil
+}
+
+func branchNames(t *tejime.Transaction) []string {
+	var names []string
+	for _, branch := range t.Branches {
+		names = append(names, branch.Name)
+	}
+	return names
+}
