@@ -89,30 +89,31 @@ type Work struct {
 // not deadlock, with one exception. On MySQL, but not MariaDB, several that wait
 // for a first call that then rolls back can; [sqldb.DB.Transact] retries that.
 func (b *Barrier[Tx]) Do(ctx context.Context, tx Tx, call Call, work Work) (Reply, error) {
-	if err := call.check(); err != nil {
-		return Reply{}, malformed(err)
-	}
-	r, err := lockRow(ctx, b.db.In(tx), call)
-	if err != nil {
-		return Reply{}, err
-	}
-	defer r.dropIfUnused(ctx)
-	if err := b.checkSchema(ctx, r.tx); err != nil {
-		return Reply{}, err
-	}
-	if err := admit(ctx, r, call); err != nil {
-		return Reply{}, err
-	}
-	return apply(ctx, r, call, work)
-}
-
-// transact is Do in a transaction of the barrier's own.
-func (b *Barrier[Tx]) transact(ctx context.Context, call Call, work func(Tx) Work) (reply Reply, err error) {
-	err = b.db.Transact(ctx, b.options, func(tx Tx) (err error) {
-		reply, err = b.Do(ctx, tx, call, work(tx))
+	var reply Reply
+	err := b.withRow(ctx, tx, call, func(r *row) (err error) {
+		reply, err = apply(ctx, r, call, work)
 		return err
 	})
 	return reply, err
+}
+
+// withRow calls use with the branch's row locked, if the call is admitted.
+func (b *Barrier[Tx]) withRow(ctx context.Context, tx Tx, call Call, use func(*row) error) error {
+	if err := call.check(); err != nil {
+		return malformed(err)
+	}
+	r, err := lockRow(ctx, b.db.In(tx), call)
+	if err != nil {
+		return err
+	}
+	defer r.dropIfUnused(ctx)
+	if err := b.checkSchema(ctx, r.tx); err != nil {
+		return err
+	}
+	if err := admit(ctx, r, call); err != nil {
+		return err
+	}
+	return use(r)
 }
 
 func (b *Barrier[Tx]) checkSchema(ctx context.Context, q sqldialect.Querier) error {

@@ -28,9 +28,9 @@ func Decision(ctx context.Context, client *tejime.Client, ref Ref) (tejime.Statu
 // Expire asks the coordinator to abort ref's transaction, because its
 // reservation has been held for too long, and follows the answer:
 //
-//   - It aborts: release, which does what the branch's cancel does, runs through
-//     the barrier, so that only one of the two takes effect. A saga's step is left
-//     to the coordinator, which compensates in order.
+//   - It aborts: release runs through the barrier in place of the branch's cancel
+//     and cleanup, unless they have run already. A saga's step is left to the
+//     coordinator, which compensates in order.
 //   - It commits, or is a saga past its pivot: the reservation stands.
 //   - An error: the reservation stands. Ask again later.
 //
@@ -44,8 +44,13 @@ func (b *Barrier[Tx]) Expire(ctx context.Context, client *tejime.Client, ref Ref
 	if !run.Status.Aborts() || run.Mode == tejime.ModeSaga || release == nil {
 		return run.Status, nil
 	}
-	_, err = b.transact(ctx, Call{Ref: ref, Op: tejime.OpCancel}, func(tx Tx) Work {
-		return Work{Undo: func(result []byte) error { return release(tx, result) }}
+	err = b.db.Transact(ctx, b.options, func(tx Tx) error {
+		return b.withRow(ctx, tx, Call{Ref: ref, Op: tejime.OpCancel}, func(r *row) error {
+			if r.state != reserved {
+				return nil // nothing is held; the rest is up to the coordinator's cancel
+			}
+			return r.finish(ctx, cancelled, func(result []byte) error { return release(tx, result) }, nil)
+		})
 	})
 	if err != nil {
 		return "", fmt.Errorf("the transaction aborts, but the reservation is not released yet: %w", err)

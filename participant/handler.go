@@ -104,17 +104,24 @@ func (h *Handler[Tx, In, Out]) serve(ctx context.Context, call Call) (Reply, err
 	if !slices.Contains(h.ops, call.Op) {
 		return Reply{}, &callError{http.StatusMethodNotAllowed, wire.CodeMethodNotAllowed, fmt.Errorf("this URL serves %v, not %s", h.ops, call.Op)}
 	}
-	return h.barrier.transact(ctx, call, func(tx Tx) Work {
-		work := Work{
-			Forward: func() ([]byte, error) { return h.runForward(ctx, tx, call) },
-			Confirm: h.confirm.bind(ctx, tx, call),
-			Undo:    h.undo.bind(ctx, tx, call),
-		}
-		if h.cleanup != nil {
-			work.Cleanup = func() error { return h.runCleanup(ctx, tx, call) }
-		}
-		return work
+	var reply Reply
+	err := h.barrier.db.Transact(ctx, h.barrier.options, func(tx Tx) (err error) {
+		reply, err = h.barrier.Do(ctx, tx, call, h.work(ctx, tx, call))
+		return err
 	})
+	return reply, err
+}
+
+func (h *Handler[Tx, In, Out]) work(ctx context.Context, tx Tx, call Call) Work {
+	work := Work{
+		Forward: func() ([]byte, error) { return h.runForward(ctx, tx, call) },
+		Confirm: h.confirm.bind(ctx, tx, call),
+		Undo:    h.undo.bind(ctx, tx, call),
+	}
+	if h.cleanup != nil {
+		work.Cleanup = func() error { return h.runCleanup(ctx, tx, call) }
+	}
+	return work
 }
 
 // runForward decodes only once the barrier has let the call through. A bad
