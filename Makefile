@@ -1,0 +1,36 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+
+# For example: make test PKG=./participant TESTFLAGS=-race
+PKG ?= ./...
+TESTFLAGS ?=
+BENCH ?= .
+
+.PHONY: build test lint cross bench
+
+# The binary, as bin/tejime.
+build:
+	go build -o bin/tejime ./cmd/tejime
+
+# Every test, on real databases and brokers. Installs those that it may.
+test: build
+	@bash scripts/install-test-programs.sh
+	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -json -count=1 -timeout=12m $(TESTFLAGS) $(PKG) | go run ./scripts/testreport
+
+lint:
+	go vet $(PKG)
+	@bash scripts/golangci-lint.sh run $(PKG)
+
+# Checks that all code, tests too, compiles elsewhere. Nothing is kept, so nothing is optimised.
+cross: export CGO_ENABLED = 0
+cross: export GOFLAGS += '-gcflags=all=-N -l -dwarf=false'
+cross:
+	GOOS=darwin GOARCH=arm64 go build $(PKG)
+	GOOS=darwin GOARCH=arm64 go vet $(PKG)
+	GOOS=windows GOARCH=amd64 go build $(PKG)
+	GOOS=windows GOARCH=amd64 go vet $(PKG)
+
+# One package at a time, so that benchmarks do not disturb each other.
+bench: build
+	@bash scripts/install-test-programs.sh
+	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -p=1 -run='^$$' -bench='$(BENCH)' -benchmem -timeout=1h $(TESTFLAGS) $(PKG)
