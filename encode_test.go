@@ -79,7 +79,8 @@ func TestRepliesHaveEveryFieldOfTheAPI(t *testing.T) {
 func jsonNames(value any) []string {
 	var names []string
 	for field := range reflect.TypeOf(value).Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" {
+		// CommitWait is decoded by UnmarshalJSON.
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" && field.Name != "CommitWait" {
 			names = append(names, name)
 		}
 	}

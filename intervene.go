@@ -1,6 +1,7 @@
 package tejime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,10 +79,11 @@ func (c *Client) Resolve(ctx context.Context, id, branch string, r Resolution) (
 			return nil, err
 		}
 		state := t.Branch(branch)
-		if state == nil || state.Operation == "" {
-			return t, fmt.Errorf("%w: transaction %q has no branch %q that has been called", ErrConflict, id, branch)
+		if state == nil {
+			return t, fmt.Errorf("%w: transaction %q has no branch %q", ErrConflict, id, branch)
 		}
-		r.Operation = state.Operation
+		firstPhase := map[Mode]Op{ModeSaga: OpAction, ModeTCC: OpTry, ModeTwoPC: OpPrepare}
+		r.Operation = cmp.Or(state.Operation, firstPhase[t.Mode])
 	}
 	return c.post(ctx, id, path, wire.Resolution{
 		Outcome: wire.Outcome(r.Outcome), Result: result, Reason: r.Reason, By: r.By, Operation: wire.Op(r.Operation),

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/tejime/tejime/internal/wire"
 )
 
 // A Transaction is the state of one transaction at the time of a reply.
@@ -23,6 +25,8 @@ type Transaction struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	// CommitTimestamp is in the past on every host by the time anyone sees it.
 	CommitTimestamp time.Time `json:"commit_timestamp,omitzero"`
+	// CommitWait is how long the commit was held back to make that so.
+	CommitWait time.Duration `json:"-"`
 	// Reason is set once the transaction aborts.
 	Reason *Reason `json:"reason,omitzero"`
 	// Attention is set while the transaction needs an operator.
@@ -38,7 +42,11 @@ type Transaction struct {
 // UnmarshalJSON reads a transaction in the form of the HTTP API.
 func (t *Transaction) UnmarshalJSON(text []byte) error {
 	type fields Transaction
-	if err := json.Unmarshal(text, (*fields)(t)); err != nil {
+	reply := struct {
+		*fields
+		CommitWait *wire.Duration `json:"commit_wait"`
+	}{(*fields)(t), (*wire.Duration)(&t.CommitWait)}
+	if err := json.Unmarshal(text, &reply); err != nil {
 		return err
 	}
 	if t.ID == "" || t.Status == "" {

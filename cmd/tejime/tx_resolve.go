@@ -42,7 +42,7 @@ another, nothing changes and the exit code is 7.`,
 	s.addFlags(cmd)
 	addChoiceFlag(cmd, &s.outcome, "outcome", "how the operation ended", tejime.Done, tejime.Refused)
 	addChoiceFlag(cmd, &s.operation, "operation", "the operation that you checked, by default the current one",
-		tejime.OpAction, tejime.OpCompensate, tejime.OpQuery, tejime.OpTry, tejime.OpConfirm, tejime.OpCancel, tejime.OpPrepare, tejime.OpCommit, tejime.OpRollback)
+		tejime.OpAction, tejime.OpCompensate, tejime.OpTry, tejime.OpConfirm, tejime.OpCancel, tejime.OpPrepare, tejime.OpCommit, tejime.OpRollback)
 	cmd.Flags().StringVar(&s.result, "result", "", "the participant's answer as `JSON`, if later steps take inputs from it")
 	return cmd
 }
@@ -64,7 +64,7 @@ func (s *txResolve) run(ctx context.Context, r *txRun, args []string) error {
 	if s.asks(r) {
 		r.preview(t)
 		r.aside.Line(term.Plain.Of("The coordinator will stop calling and take your word. This cannot be taken back."))
-		if err := r.confirm(ctx, fmt.Sprintf("Record that %s of %s was %s?", resolution.Operation, branch.Name, s.outcome)); err != nil {
+		if err := r.confirm(ctx, fmt.Sprintf("Record that %s of %s was %s?", cmp.Or(resolution.Operation, "the first phase"), branch.Name, s.outcome)); err != nil {
 			return err
 		}
 	}

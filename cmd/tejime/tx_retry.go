@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (s *txRetry) runInBulk(ctx context.Context, r *txRun) error {
 	}
 	switch {
 	case r.json:
-		return errors.Join(err, r.printJSON(result))
+		return cmp.Or(err, r.printJSON(result))
 	case s.dryRun:
 		for _, id := range ids {
 			r.out.Line(term.Plain.Of(id))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,33 +52,32 @@ carried through. With it, 0 means committed.`,
 }
 
 func (s *txSubmit) run(ctx context.Context, r *txRun, args []string) error {
-	name, document, err := s.read(ctx, r, args[0])
+	file, err := s.read(ctx, r, args[0])
 	if err != nil {
 		return exitError{exitUsage, err}
 	}
-	t, err := s.send(ctx, r, document)
+	t, err := s.send(ctx, r, file.Document)
 	if t != nil {
-		return errors.Join(err, r.report(t))
+		return cmp.Or(err, r.report(t))
 	}
 	if refusal, ok := errors.AsType[*tejime.APIError](err); ok && txExitCode(err) == exitUsage {
-		return fmt.Errorf("%s: %w", name, refusal)
+		return fmt.Errorf("%s: %w", file.Locate(refusal.Detail), refusal)
 	}
 	return err
 }
 
-func (s *txSubmit) read(ctx context.Context, r *txRun, path string) (name string, _ tejime.Document, err error) {
+func (s *txSubmit) read(ctx context.Context, r *txRun, name string) (_ txfile.File, err error) {
 	var text []byte
-	if name = path; path == "-" {
+	if name == "-" {
 		name = "standard input"
 		text, err = unlessInterrupted(ctx, func() ([]byte, error) { return textfile.ReadFrom(name, r.cmd.InOrStdin()) })
 	} else {
-		text, err = textfile.Read(path)
+		text, err = textfile.Read(name)
 	}
 	if err != nil {
-		return name, tejime.Document{}, err
+		return txfile.File{}, err
 	}
-	document, err := txfile.Parse(name, text, s.mode)
-	return name, document, err
+	return txfile.Parse(name, text, s.mode)
 }
 
 func (s *txSubmit) send(ctx context.Context, r *txRun, document tejime.Document) (*tejime.Transaction, error) {

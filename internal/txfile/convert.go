@@ -27,6 +27,7 @@ type converter struct {
 	strict     bool
 	out        bytes.Buffer
 	fieldsSeen int
+	lines      map[string]int // of each step or branch, by its name
 }
 
 // value converts node, which errors call name.
@@ -93,6 +94,9 @@ func (c *converter) object(node *yaml.Node, shape reflect.Type, name string, dep
 		inner, known := fieldShape(shape, f.key.Value)
 		if inner == nil {
 			return errorAt(f.key, "unknown field %.40q in %s; the fields are %s", f.key.Value, strings.Replace(name, "each", "one", 1), strings.Join(known, ", "))
+		}
+		if shape.Kind() == reflect.Struct && f.key.Value == "name" {
+			c.lines[resolve(f.value).Value] = node.Line
 		}
 		if i > 0 {
 			c.out.WriteByte(',')

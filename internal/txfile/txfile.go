@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -32,17 +34,38 @@ func errorAt(node *yaml.Node, format string, args ...any) error {
 	return lineError{node.Line, fmt.Sprintf(format, args...)}
 }
 
+// A File is a parsed transaction file.
+type File struct {
+	tejime.Document
+	name  string
+	lines map[string]int // of each step or branch, by its name
+}
+
+var namedBranch = regexp.MustCompile(`\b(?:steps?|branch|of) ("(?:[^"\\]|\\.)*")`)
+
+// Locate returns the place that a coordinator's complaint is about: the file,
+// and the line of the first step or branch that it names.
+func (f File) Locate(complaint string) string {
+	if match := namedBranch.FindStringSubmatch(complaint); match != nil {
+		if name, err := strconv.Unquote(match[1]); err == nil && f.lines[name] > 0 {
+			return fmt.Sprint(f.name, ":", f.lines[name])
+		}
+	}
+	return f.name
+}
+
 // Parse reads the text of the file called name. An empty mode is inferred from
 // the fields. JSON is passed on byte for byte.
-func Parse(name string, text []byte, mode tejime.Mode) (tejime.Document, error) {
-	document, err := parse(text, isJSON(name, text), mode)
+func Parse(name string, text []byte, mode tejime.Mode) (File, error) {
+	c := converter{strict: isJSON(name, text), lines: map[string]int{}}
+	document, err := c.parse(text, mode)
 	if _, hasLine := errors.AsType[lineError](err); hasLine {
-		return document, fmt.Errorf("%s:%w", name, err)
+		return File{}, fmt.Errorf("%s:%w", name, err)
 	}
 	if err != nil {
-		return document, fmt.Errorf("%s: %w", name, err)
+		return File{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return document, nil
+	return File{document, name, c.lines}, nil
 }
 
 // isJSON does not fall back on YAML for JSON with a slip in it: YAML would read
@@ -59,19 +82,18 @@ func isJSON(name string, text []byte) bool {
 
 var errEmpty = errors.New("there is no transaction in it")
 
-func parse(text []byte, isJSON bool, mode tejime.Mode) (tejime.Document, error) {
+func (c *converter) parse(text []byte, mode tejime.Mode) (tejime.Document, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return tejime.Document{}, errEmpty
 	}
 	read := readYAML
-	if isJSON {
+	if c.strict {
 		read = readJSON
 	}
 	root, err := read(text)
 	if err != nil {
 		return tejime.Document{}, err
 	}
-	c := converter{strict: isJSON}
 	shape, err := c.shapeOf(root, mode)
 	if err != nil {
 		return tejime.Document{}, err
@@ -83,7 +105,7 @@ func parse(text []byte, isJSON bool, mode tejime.Mode) (tejime.Document, error) 
 	if mode, err = inspect(converted, mode); err != nil {
 		return tejime.Document{}, errorAt(root, "%v", err)
 	}
-	if isJSON {
+	if c.strict {
 		converted = text
 	}
 	return tejime.Document{Mode: mode, JSON: converted}, nil

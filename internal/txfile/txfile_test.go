@@ -125,3 +125,19 @@ func TestYAMLKeepsAnyPayload(t *testing.T) {
 		}
 	})
 }
+
+func TestLocateFindsTheStepThatAComplaintNames(t *testing.T) {
+	file, err := txfile.Parse("f", []byte(yamlHead+"- name: 'a \"b\"'\n  payload: {name: s}\n"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for complaint, want := range map[string]string{
+		`step "s": "action": the URL must look like`: "f:3",
+		`compensate of "a \"b\"": no such input`:     "f:5",
+		`label "s": a key has no "="`:                "f",
+	} {
+		if got := file.Locate(complaint); got != want {
+			t.Errorf("%s: got %s, want %s", complaint, got, want)
+		}
+	}
+}

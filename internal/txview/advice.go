@@ -38,7 +38,7 @@ func (v View) advice(t *tejime.Transaction) {
 // mayRefuse reports whether b is in a first phase, the only kind that can end
 // in a refusal.
 func mayRefuse(t *tejime.Transaction, b *tejime.BranchState) bool {
-	firstPhase := []tejime.Op{tejime.OpAction, tejime.OpQuery, tejime.OpTry, tejime.OpPrepare}
+	firstPhase := []tejime.Op{tejime.OpAction, tejime.OpTry, tejime.OpPrepare}
 	return slices.Contains(firstPhase, b.Operation) && !t.Status.Commits()
 }
 

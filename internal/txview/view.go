@@ -111,7 +111,7 @@ func (v View) facts(t *tejime.Transaction) [][]term.Span {
 		add("took", span(t.FinishedAt.Sub(t.BeganAt)))
 	}
 	if !t.CommitTimestamp.IsZero() {
-		add("commit at", t.CommitTimestamp.UTC().Format(exactLayout))
+		add("commit at", fmt.Sprintf("%s (commit wait %s)", t.CommitTimestamp.UTC().Format(exactLayout), t.CommitWait.Round(time.Microsecond)))
 	}
 	if t.Open && !t.Status.Decided() {
 		add("open", "its caller has yet to commit or abort")
