@@ -95,13 +95,14 @@ type Engine struct {
 	partitions [store.PartitionCount]atomic.Pointer[partition]
 	backlog    backlog
 
-	holdsMu sync.Mutex
-	holds   map[string]*hold
+	holdsMu  sync.Mutex
+	holds    map[HoldID]*hold
+	lastHold HoldID
 }
 
 // New returns an engine that has no partitions yet.
 func New(config Config) *Engine {
-	e := &Engine{Config: config, holds: map[string]*hold{}}
+	e := &Engine{Config: config, holds: map[HoldID]*hold{}}
 	e.time.init(config.Clock, config.Scheduler)
 	e.calls, e.giveUpCalls = context.WithCancel(context.Background())
 	e.lanes = lane.NewSet(config.Scheduler, config.Limits.CallsPerHost, func(host string, down bool, cause string) {

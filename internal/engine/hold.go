@@ -39,15 +39,21 @@ type barrier struct {
 	trouble error
 }
 
+// A HoldID names a hold on one node.
+type HoldID int64
+
 // Held says what a hold covers.
 type Held struct {
+	// ID is the engine's choice, so that a request which comes twice cannot
+	// bring back a hold that has expired.
+	ID         HoldID
 	Fences     []store.Fence
 	LastCommit instant.Instant // the highest timestamp given or inherited
 }
 
 // Hold stops releasing new commits on the resources, until [Engine.Confirm]
 // lifts the hold, or for lifetime at most.
-func (e *Engine) Hold(id string, resources []string, lifetime time.Duration) (Held, error) {
+func (e *Engine) Hold(resources []string, lifetime time.Duration) (Held, error) {
 	var held Held
 	h := &hold{}
 	for _, p := range e.owned() {
@@ -64,23 +70,17 @@ func (e *Engine) Hold(id string, resources []string, lifetime time.Duration) (He
 	}
 
 	e.holdsMu.Lock()
-	repeated := e.holds[id] != nil
-	if !repeated {
-		e.holds[id] = h
-		h.expiry = e.Scheduler.AfterFunc(lifetime, func() { e.expire(id, h) })
-	}
-	e.holdsMu.Unlock()
-	if repeated {
-		h.lift()
-		return Held{}, ErrHoldLost
-	}
+	defer e.holdsMu.Unlock()
+	e.lastHold = max(e.lastHold+1, HoldID(e.time.estimate()))
+	held.ID, e.holds[e.lastHold] = e.lastHold, h
+	h.expiry = e.Scheduler.AfterFunc(lifetime, func() { _ = e.Confirm(held.ID, true) }) // nobody is left to tell
 	return held, nil
 }
 
 // Cut lets the commits at or below the timestamp through, and waits until they
 // have been applied on the hold's resources. The timestamp must be certainly
 // past, and no lower than Held.LastCommit.
-func (e *Engine) Cut(ctx context.Context, id string, timestamp instant.Instant) error {
+func (e *Engine) Cut(ctx context.Context, id HoldID, timestamp instant.Instant) error {
 	e.holdsMu.Lock()
 	h := e.holds[id]
 	e.holdsMu.Unlock()
@@ -107,7 +107,7 @@ func (e *Engine) Cut(ctx context.Context, id string, timestamp instant.Instant) 
 
 // Confirm returns nil if the hold has stood without a break until now. With
 // lift, it then ends the hold.
-func (e *Engine) Confirm(id string, lift bool) error {
+func (e *Engine) Confirm(id HoldID, lift bool) error {
 	e.holdsMu.Lock()
 	h := e.holds[id]
 	if lift {
@@ -127,15 +127,6 @@ func (e *Engine) Confirm(id string, lift bool) error {
 		}
 	}
 	return nil
-}
-
-func (e *Engine) expire(id string, h *hold) {
-	e.holdsMu.Lock()
-	if e.holds[id] == h {
-		delete(e.holds, id)
-	}
-	e.holdsMu.Unlock()
-	h.lift()
 }
 
 func (h *hold) lift() {
@@ -161,7 +152,7 @@ func (b *barrier) raise(timestamp instant.Instant) chan struct{} {
 		b.settle(ErrHoldLost)
 		return drained
 	}
-	b.timestamp = timestamp
+	b.timestamp = max(b.timestamp, timestamp)
 	p.releaseCommits()
 	p.checkBarriers()
 	return drained

@@ -17,12 +17,9 @@ func (e *Engine) List(ctx context.Context, q store.Query) ([]*txn.Transaction, s
 	}
 	found := make([]*txn.Transaction, 0, len(page.Records))
 	for _, record := range page.Records {
-		t, err := Decode(e.Cluster, record)
+		t, err := e.read(record)
 		if err != nil {
 			return nil, store.Position{}, err
-		}
-		if t.FinishedAt != 0 && t.AwaitsRelease() && e.time.after(t.CommitTimestamp) {
-			t, _, _ = t.Step(0, txn.Released{}) // a finished transaction has no effects
 		}
 		if q.Status == 0 || q.Status == store.Status(t.Status()) {
 			found = append(found, t)

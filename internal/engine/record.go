@@ -41,8 +41,17 @@ func Encode(t *txn.Transaction, definition []byte, version uint64) store.Record 
 	return record
 }
 
+// read decodes a record, and releases a finished commit whose time has passed.
+func (e *Engine) read(record store.Record) (*txn.Transaction, error) {
+	t, err := Decode(e.Cluster, record)
+	if err == nil && t.FinishedAt != 0 && t.AwaitsRelease() && e.time.after(t.CommitTimestamp) {
+		t, _, err = t.Step(0, txn.Released{}) // which has no effects any more
+	}
+	return t, err
+}
+
 func (p *partition) runOf(record store.Record) (*run, error) {
-	t, err := Decode(p.engine.Cluster, record)
+	t, err := p.engine.read(record)
 	if err != nil {
 		return nil, err
 	}

@@ -116,7 +116,9 @@ func (t *turn) publish() {
 	r, p := t.run, t.run.partition
 	before := r.shown
 	r.shown, r.busy = t.state, false
-	p.engine.Observer.Changed(before, t.state)
+	if r.place != nil || t.save { // else it is a finished one that was only read
+		p.engine.Observer.Changed(before, t.state)
+	}
 	for _, j := range t.jobs {
 		j.dispatch()
 	}

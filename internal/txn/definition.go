@@ -89,6 +89,10 @@ type Input struct {
 	Pointer string // RFC 6901
 }
 
+// OwnBranch is the Input.Branch of a branch that is being added and refers to
+// itself, before it has an index.
+const OwnBranch = -2
+
 // Options say how a branch is called. A zero field is inherited.
 type Options struct {
 	CallTimeout    time.Duration

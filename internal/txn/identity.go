@@ -26,6 +26,12 @@ func (t *Transaction) OperationID(branch int, phase Phase) string {
 	return id.String()
 }
 
+// TraceID names the trace of a run whose caller sent none.
+func (t *Transaction) TraceID() [16]byte {
+	sum := t.hash("", "trace")
+	return [16]byte(sum[:16])
+}
+
 // XID names a branch in its database, within XA's 64 bytes.
 func (t *Transaction) XID(branch int) string {
 	sum := t.hash("", "")

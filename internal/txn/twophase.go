@@ -3,6 +3,8 @@ package txn
 import (
 	"fmt"
 	"slices"
+
+	"github.com/tejime/tejime/internal/instant"
 )
 
 // advanceTwoPhase reports whether the decision has been applied everywhere.
@@ -46,9 +48,15 @@ func (s *step) applyDecision(phase Phase, goal BranchState) bool {
 }
 
 // BranchAdded registers a branch with an open transaction.
-type BranchAdded struct{ Branch Branch }
+type BranchAdded struct {
+	Began  instant.Instant // of the run whose definition the branch was read against
+	Branch Branch
+}
 
 func (e BranchAdded) apply(s *step) error {
+	if e.Began != s.Began {
+		return conflictf("the id now names another run")
+	}
 	if i := s.BranchNamed(e.Branch.Name); i != NoBranch {
 		if s.Branches[i].Fingerprint != e.Branch.Fingerprint {
 			return fmt.Errorf("the branch name %q is %w", e.Branch.Name, ErrReused)
@@ -61,7 +69,7 @@ func (e BranchAdded) apply(s *step) error {
 		return conflictf("only an open transaction takes branches, until it is asked to commit or aborts")
 	}
 	grown := *s.Definition
-	grown.Branches = append(slices.Clip(grown.Branches), e.Branch)
+	grown.Branches = append(slices.Clip(grown.Branches), e.Branch.placedAt(len(grown.Branches)))
 	if err := grown.Validate(); err != nil {
 		return err
 	}
@@ -72,6 +80,24 @@ func (e BranchAdded) apply(s *step) error {
 	s.Progress = append(s.Progress, Progress{})
 	s.note(Entry{Kind: EntryBranchAdded, Branch: len(s.Progress) - 1})
 	return nil
+}
+
+// placedAt returns the branch with its index in place of OwnBranch.
+func (b Branch) placedAt(index int) Branch {
+	for phase, op := range b.Operations {
+		if op == nil {
+			continue
+		}
+		placed := *op
+		placed.Inputs = slices.Clone(op.Inputs)
+		for i := range placed.Inputs {
+			if placed.Inputs[i].Branch == OwnBranch {
+				placed.Inputs[i].Branch = index
+			}
+		}
+		b.Operations[phase] = &placed
+	}
+	return b
 }
 
 // CommitRequested is the caller's request to commit an open transaction.

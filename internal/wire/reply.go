@@ -17,6 +17,7 @@ type Transaction struct {
 	Deadline        instant.Instant   `json:"deadline,omitzero"`
 	FinishedAt      instant.Instant   `json:"finished_at,omitzero"`
 	CommitTimestamp *instant.Instant  `json:"commit_timestamp"`
+	CommitWait      Duration          `json:"commit_wait,omitzero"` // from the timestamp until it was certainly past
 	Reason          *Reason           `json:"reason"`
 	Attention       *Attention        `json:"attention"`
 	Abortable       bool              `json:"abortable"`

@@ -1,0 +1,179 @@
+// Package call makes the coordinator's HTTP calls to participants: one request
+// for each attempt, identified, signed, and its reply classified.
+package call
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/tejime/tejime/internal/signature"
+	"github.com/tejime/tejime/internal/txn"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// Config is what a Caller is made of. The zero Config works.
+type Config struct {
+	Key          *signature.Key // nil: calls are not signed
+	Credentials  []Credential
+	CallsPerHost int // how many connections to keep for each host
+}
+
+// A Caller calls participants.
+type Caller struct {
+	config    Config
+	transport *http.Transport
+	covered   []string
+}
+
+// New returns a Caller. It uses no proxy and follows no redirect.
+func New(config Config) *Caller {
+	return &Caller{
+		config:  config,
+		covered: signature.CallHeaders(),
+		transport: &http.Transport{
+			DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12},
+			TLSHandshakeTimeout:    10 * time.Second,
+			ForceAttemptHTTP2:      true,
+			DisableCompression:     true,
+			MaxIdleConns:           4096,
+			MaxIdleConnsPerHost:    config.CallsPerHost,
+			MaxResponseHeaderBytes: 64 << 10,
+			// Below the five seconds of common servers: a connection that closes
+			// just as it is reused makes a call's outcome unknown.
+			IdleConnTimeout: 4 * time.Second,
+		},
+	}
+}
+
+// Close closes the idle connections.
+func (c *Caller) Close() { c.transport.CloseIdleConnections() }
+
+// Call implements engine.Caller.
+func (c *Caller) Call(ctx context.Context, t *txn.Transaction, call txn.Call) txn.Reply {
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	options := t.OptionsOf(call.Branch)
+	request, secrets, err := c.request(ctx, t, call, options.Headers)
+	if err != nil {
+		return txn.Reply{Verdict: txn.ReplyBarred, Detail: err.Error()}
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return silence(err, connected.Load(), options.CallTimeout)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, wire.MaxResultBytes+1))
+	if err != nil {
+		// Whatever the status was, asking again brings the whole result.
+		return silence(err, true, options.CallTimeout)
+	}
+	return classify(&t.Branches[call.Branch], call.Phase, response, body, secrets)
+}
+
+func silence(err error, connected bool, timeout time.Duration) txn.Reply {
+	reply := txn.Reply{Verdict: txn.ReplyUnknown, Silent: true, Detail: "no reply: "}
+	if !connected {
+		reply.Verdict, reply.Detail = txn.ReplyNotSent, "no connection: "
+	}
+	op, isOp := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		reply.Detail += fmt.Sprintf("call_timeout (%v) ran out", timeout)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		reply.Detail += "the participant closed the connection"
+	case isOp && op.Source != nil:
+		reply.Detail += op.Err.Error() // less the local port, so that like failures read alike
+	default:
+		reply.Detail += err.Error()
+	}
+	return reply
+}
+
+// request also returns the header values that must not be shown back.
+func (c *Caller) request(ctx context.Context, t *txn.Transaction, call txn.Call, extra []txn.Pair) (*http.Request, []txn.Pair, error) {
+	frozen, err := t.Request(call.Branch, call.Phase)
+	if err != nil {
+		return nil, nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, frozen.Method, frozen.URL, nil)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the URL cannot be used: %w", errors.Unwrap(err))
+	}
+	header := Identify(t, call.Branch, call.Phase)
+	header[wire.HeaderAttempt] = []string{strconv.Itoa(call.Attempt)}
+	header[wire.HeaderTraceparent] = []string{traceparent(t)}
+	header["User-Agent"] = []string{"tejime"}
+	if frozen.ContentType != "" {
+		header["Content-Type"] = []string{frozen.ContentType}
+	}
+	extra = append(extra, c.credentialsFor(request.URL)...)
+	for _, pair := range extra {
+		header[pair.Key] = []string{pair.Value}
+	}
+	if key := c.config.Key; key != nil {
+		header[wire.HeaderSignature] = []string{key.Sign(signature.Request{
+			Method: request.Method, Target: request.URL.RequestURI(), Header: header, Covered: c.covered, Body: frozen.Body,
+		})}
+	}
+	request.Header = header
+	setBodyOnce(request, frozen.Body)
+	return request, extra, nil
+}
+
+// setBodyOnce keeps the transport from resending the request by itself. It does
+// that to a GET or a request with an idempotency key, unless there is a body
+// that it cannot rewind.
+func setBodyOnce(request *http.Request, body []byte) {
+	if len(body) > 0 || request.Method == http.MethodGet {
+		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		return
+	}
+	// An empty body of that kind would go out chunked. The transport knows the
+	// keys by their canonical spelling only, and receivers by any.
+	for _, name := range [...]string{wire.HeaderIdempotencyKey, "X-Idempotency-Key"} {
+		if values, ok := request.Header[name]; ok {
+			delete(request.Header, name)
+			request.Header[strings.ToLower(name)] = values
+		}
+	}
+}
+
+// A Credential is headers that go with every call under a URL prefix.
+type Credential struct {
+	prefix  Prefix
+	headers []txn.Pair
+}
+
+// NewCredential checks the prefix.
+func NewCredential(prefix string, headers map[string]string) (Credential, error) {
+	parsed, err := ParsePrefix(prefix)
+	credential := Credential{prefix: parsed}
+	for name, value := range headers {
+		credential.headers = append(credential.headers, txn.Pair{Key: http.CanonicalHeaderKey(name), Value: value})
+	}
+	return credential, err
+}
+
+// credentialsFor returns the headers of the longest prefix that covers u.
+func (c *Caller) credentialsFor(u *url.URL) (headers []txn.Pair) {
+	longest := -1
+	for _, credential := range c.config.Credentials {
+		if len(credential.prefix.path) > longest && credential.prefix.Covers(u) {
+			longest, headers = len(credential.prefix.path), credential.headers
+		}
+	}
+	return headers
+}

@@ -1,0 +1,93 @@
+package call
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tejime/tejime/internal/jsonvalue"
+	"github.com/tejime/tejime/internal/txn"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// verdictOf gives a status its meaning. The body's words never change it.
+func verdictOf(b *txn.Branch, phase txn.Phase, status int) txn.Verdict {
+	op := b.Operations[phase]
+	switch {
+	case slices.Contains(op.DoneOn, status):
+		return txn.ReplyDone
+	case slices.Contains(op.RefuseOn, status):
+		return txn.ReplyRefused
+	case status == http.StatusAccepted && b.Async:
+		return txn.ReplyAccepted
+	case status == http.StatusNotFound && phase == txn.Query:
+		return txn.ReplyNotFound
+	case status/100 == 2 && op.DoneOn == nil:
+		return txn.ReplyDone
+	case status/100 == 3:
+		return txn.ReplySuspect
+	}
+	switch status {
+	case http.StatusBadRequest, http.StatusPaymentRequired, http.StatusUnprocessableEntity:
+		if op.RefuseOn == nil {
+			return txn.ReplyRefused
+		}
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed:
+		return txn.ReplySuspect
+	}
+	return txn.ReplyUnknown
+}
+
+func classify(b *txn.Branch, phase txn.Phase, response *http.Response, body []byte, secrets []txn.Pair) txn.Reply {
+	reply := txn.Reply{Verdict: verdictOf(b, phase, response.StatusCode)}
+	if reply.Verdict != txn.ReplyDone {
+		body = redact(body, secrets)
+		reply.Detail = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, excerpt(body)))
+		reply.RetryAfter = retryAfter(response.Header)
+	}
+	switch {
+	case reply.Verdict != txn.ReplyDone && reply.Verdict != txn.ReplyRefused:
+	case len(body) <= wire.MaxResultBytes:
+		reply.Result = jsonvalue.FromBody(body)
+	case reply.Verdict == txn.ReplyDone:
+		reply.Detail = fmt.Sprintf("the result was not kept: it is over the limit of %d bytes", wire.MaxResultBytes)
+	}
+	return reply
+}
+
+// redact is for the error page that quotes the credential which it rejects.
+func redact(body []byte, secrets []txn.Pair) []byte {
+	const shortestSecret = 8
+	text := string(body)
+	for _, secret := range secrets {
+		token := secret.Value[strings.LastIndexByte(secret.Value, ' ')+1:] // after "Bearer"
+		if len(token) >= shortestSecret && secret.Key != "Content-Type" {
+			text = strings.ReplaceAll(text, token, "[redacted]")
+		}
+	}
+	return []byte(text)
+}
+
+// excerpt is the start of a body, on one line.
+func excerpt(body []byte) string {
+	return strings.Join(strings.Fields(string(body[:min(len(body), 512)])), " ")
+}
+
+func retryAfter(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	when, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	// The participant's own Date, if it sent one, cancels out its clock's error.
+	if now, err := http.ParseTime(header.Get("Date")); err == nil {
+		return when.Sub(now)
+	}
+	return time.Until(when)
+}

@@ -1,0 +1,39 @@
+package call
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// A Prefix covers the URLs of one origin at or below one path. It matches whole
+// names and segments: https://pay/v1 covers neither https://pay.example/v1 nor
+// https://pay/v10.
+type Prefix struct{ scheme, host, port, path string }
+
+// ParsePrefix reads a URL that has no query.
+func ParsePrefix(text string) (Prefix, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return Prefix{}, errors.New("a prefix looks like https://host/path, with no user and no query")
+	}
+	return Prefix{u.Scheme, u.Hostname(), portOf(u), strings.TrimRight(u.EscapedPath(), "/")}, nil
+}
+
+// Covers reports whether u is under the prefix.
+func (p Prefix) Covers(u *url.URL) bool {
+	rest, under := strings.CutPrefix(u.EscapedPath(), p.path)
+	// An input may hold "../", which some servers unescape and then follow.
+	climbs := slices.Contains(strings.Split(strings.ReplaceAll(u.Path, `\`, "/"), "/"), "..")
+	return u.Scheme == p.scheme && strings.EqualFold(u.Hostname(), p.host) && portOf(u) == p.port &&
+		under && (rest == "" || rest[0] == '/') && (p.path == "" || !climbs)
+}
+
+func portOf(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
+	}
+	return cmp.Or(u.Port(), "80")
+}

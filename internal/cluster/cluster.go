@@ -1,0 +1,174 @@
+// Package cluster decides which node drives which partition.
+//
+// Nodes agree through the store alone: each counts up a register as its
+// heartbeat, and takes a partition by raising its epoch. Timing decides only
+// who tries. The store's fence decides who writes, so a wrong guess about a
+// node's death costs some repeated calls and nothing else.
+//
+// The package keeps the rules of package sched, so it can be simulated.
+package cluster
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/sched"
+	"github.com/tejime/tejime/internal/store"
+)
+
+const (
+	// tick is the period of heartbeats, and of looking at the partitions.
+	tick = 300 * time.Millisecond
+	// A node is taken for dead after this many looks at an unchanged heartbeat,
+	// and struck off the members after forgetAfter.
+	deadAfter, forgetAfter = 6, int(10 * time.Minute / tick)
+	// minRoundGap keeps a stream of nudges from becoming a stream of reads.
+	minRoundGap = 20 * time.Millisecond
+	// storeTimeout bounds a small read or write of the store.
+	storeTimeout = 2 * time.Second
+)
+
+// The registers that this package keeps.
+const (
+	// IdentityRegister holds the cluster's id.
+	IdentityRegister = "cluster"
+	// MembersRegister holds the members' addresses, one to a line.
+	MembersRegister = "members"
+	// heartbeatRegister, followed by an address, only counts its versions.
+	heartbeatRegister = "heartbeat/"
+)
+
+// Store is the part of the store that nodes agree through.
+type Store interface {
+	store.Partitions
+	store.Registers
+}
+
+// An Engine drives the partitions that it is given.
+type Engine interface {
+	Adopt(ctx context.Context, number int, claimed store.Partition) error
+	Epoch(number int) uint64
+	Drop(number int)
+}
+
+// Config is what a Node is made of.
+type Config struct {
+	// Address is where peers reach this node, and its name.
+	Address string
+	// Lone says that no other node can open the store.
+	Lone      bool
+	Scheduler sched.Scheduler
+	Store     Store
+	Engine    Engine
+	Logger    *slog.Logger
+}
+
+// A Node is this process's membership of the cluster.
+type Node struct {
+	config Config
+	nudges chan struct{}
+
+	mu         sync.Mutex
+	members    []member // sorted by address; this node too
+	beating    bool     // the latest heartbeat was stored
+	partitions []store.Partition
+	trouble    error // of the latest look at the partitions
+}
+
+// New returns a node that does nothing until it is run.
+func New(config Config) *Node {
+	return &Node{
+		config:  config,
+		nudges:  make(chan struct{}, 1),
+		members: []member{{address: config.Address, heard: true}},
+		beating: config.Lone,
+		trouble: errors.New("the node has not read its partitions yet"),
+	}
+}
+
+// Run takes part in the cluster until ctx ends.
+func (n *Node) Run(ctx context.Context) {
+	s := n.config.Scheduler
+	heartbeats := sched.NewGroup(s)
+	if !n.config.Lone {
+		heartbeats.Go(func() { sched.Every(ctx, s, tick, func() { n.beat(ctx) }) })
+	}
+	sched.Every(ctx, s, minRoundGap, func() {
+		n.reconcile(ctx)
+		timer := s.AfterFunc(tick, n.Nudge)
+		defer timer.Stop()
+		_ = s.Wait(ctx, n.nudges) // Every looks at ctx
+	})
+	heartbeats.Wait()
+}
+
+// Nudge asks for a look at the partitions soon. It does not block.
+func (n *Node) Nudge() {
+	select {
+	case n.nudges <- struct{}{}:
+	default:
+	}
+}
+
+// Owner returns the address of the node that, as far as this one knows, drives
+// an id. It is this node's own while no other is known.
+func (n *Node) Owner(id string) string {
+	number := store.PartitionOf(id)
+	if n.config.Lone || n.config.Engine.Epoch(number) != 0 {
+		return n.config.Address
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.partitions == nil || n.partitions[number].Owner == "" {
+		return n.config.Address
+	}
+	return n.partitions[number].Owner
+}
+
+// Ready says why this node cannot serve its share, if it cannot.
+func (n *Node) Ready() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.trouble == nil && !n.beating {
+		return errors.New("the node cannot write its heartbeat to the store")
+	}
+	return n.trouble
+}
+
+// Horizon returns the least of the partitions' stored horizons.
+func Horizon(ctx context.Context, s store.Partitions) (instant.Instant, error) {
+	partitions, err := s.Partitions(ctx)
+	if err != nil {
+		return 0, err
+	}
+	least := partitions[0].Horizon
+	for _, p := range partitions {
+		least = min(least, p.Horizon)
+	}
+	return least, nil
+}
+
+// Identity returns the cluster's id, which the first node to ask draws from random.
+func Identity(ctx context.Context, registers store.Registers, random io.Reader) (string, error) {
+	for {
+		register, err := registers.Load(ctx, IdentityRegister)
+		if err != nil || register.Version != 0 {
+			return string(register.Value), err
+		}
+		var id [8]byte
+		if _, err := io.ReadFull(random, id[:]); err != nil {
+			return "", fmt.Errorf("draw a cluster id: %w", err)
+		}
+		err = registers.Swap(ctx, IdentityRegister, 0, hex.AppendEncode(nil, id[:]))
+		if err != nil && !errors.Is(err, store.ErrConflict) {
+			return "", err
+		}
+	}
+}

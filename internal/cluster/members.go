@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tejime/tejime/internal/sched"
+	"github.com/tejime/tejime/internal/store"
+)
+
+// A member is what this node has seen of one node's heartbeat.
+type member struct {
+	address string
+	beats   uint64
+	misses  int  // looks since beats last changed
+	heard   bool // beats has changed while this node watched
+}
+
+// live gives a newly seen member the benefit of the doubt.
+func (m member) live() bool { return m.misses < deadAfter }
+
+// A Member is a node of the cluster.
+type Member struct {
+	Address string
+	Live    bool
+}
+
+// Members lists the nodes, by address.
+func (n *Node) Members() []Member {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	all := make([]Member, len(n.members))
+	for i, m := range n.members {
+		all[i] = Member{Address: m.address, Live: m.live()}
+	}
+	return all
+}
+
+// beat stores this node's heartbeat and then looks at the others'. Silence is
+// counted in looks that follow a stored heartbeat, not in time, so neither this
+// node's own pause nor an outage of the store makes the others seem dead.
+func (n *Node) beat(ctx context.Context) {
+	bounded, cancel := n.config.Scheduler.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	members, err := n.survey(bounded)
+	if err != nil && ctx.Err() == nil {
+		n.config.Logger.Warn("the heartbeat failed", "error", err)
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	resumed := !n.beating && err == nil
+	if n.beating = err == nil; err != nil {
+		return
+	}
+	sameStanding := func(a, b member) bool { return a.address == b.address && a.live() == b.live() && a.heard == b.heard }
+	if resumed || !slices.EqualFunc(n.members, members, sameStanding) {
+		n.Nudge()
+	}
+	n.members = members
+}
+
+func (n *Node) survey(ctx context.Context) ([]member, error) {
+	self := n.config.Address
+	n.mu.Lock()
+	before := n.members
+	n.mu.Unlock()
+	known := func(address string) member {
+		if i := slices.IndexFunc(before, func(m member) bool { return m.address == address }); i >= 0 {
+			return before[i]
+		}
+		return member{address: address}
+	}
+
+	addresses, err := n.editMembers(ctx, func(addresses []string) []string {
+		return append(slices.DeleteFunc(addresses, func(a string) bool { return known(a).misses >= forgetAfter }), self)
+	})
+	if err != nil {
+		return nil, err
+	}
+	members := make([]member, len(addresses))
+	err = sched.Each(n.config.Scheduler, len(addresses), func(i int) error {
+		m := known(addresses[i])
+		heartbeat, err := n.config.Store.Load(ctx, heartbeatRegister+m.address)
+		switch {
+		case err != nil:
+		case m.address == self:
+			err = n.config.Store.Swap(ctx, heartbeatRegister+self, heartbeat.Version, nil)
+		case heartbeat.Version == m.beats:
+			if m.misses++; m.misses == deadAfter {
+				n.config.Logger.Warn("a node has fallen silent; its partitions move", "node", m.address)
+			}
+		default:
+			m.heard, m.beats, m.misses = m.beats != 0, heartbeat.Version, 0
+		}
+		members[i] = m
+		return err
+	})
+	if errors.Is(err, store.ErrConflict) {
+		err = errors.New("another process writes this node's heartbeat; give each node an --advertise address of its own")
+	}
+	return members, err
+}
+
+// editMembers changes the stored list of members, and returns it.
+func (n *Node) editMembers(ctx context.Context, edit func([]string) []string) ([]string, error) {
+	for {
+		register, err := n.config.Store.Load(ctx, MembersRegister)
+		if err != nil {
+			return nil, err
+		}
+		addresses := edit(strings.Fields(string(register.Value)))
+		slices.Sort(addresses)
+		addresses = slices.Compact(addresses)
+		value := strings.Join(addresses, "\n")
+		if value != string(register.Value) {
+			err = n.config.Store.Swap(ctx, MembersRegister, register.Version, []byte(value))
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return addresses, err
+		}
+	}
+}

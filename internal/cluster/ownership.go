@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tejime/tejime/internal/sched"
+	"github.com/tejime/tejime/internal/store"
+)
+
+// plan returns who should own each partition: the nodes get equal shares, and
+// as few partitions as possible move. Nodes that see the same get the same plan.
+func plan(partitions []store.Partition, nodes []string) []string {
+	room := make([]int, len(nodes))
+	for i := range partitions {
+		room[i%len(nodes)]++
+	}
+	owners := make([]string, len(partitions))
+	for i, p := range partitions {
+		if node := slices.Index(nodes, p.Owner); node >= 0 && room[node] > 0 {
+			owners[i] = p.Owner
+			room[node]--
+		}
+	}
+	node := 0
+	for i := range owners {
+		if owners[i] != "" {
+			continue
+		}
+		for room[node] == 0 {
+			node++
+		}
+		owners[i] = nodes[node]
+		room[node]--
+	}
+	return owners
+}
+
+// reconcile moves this node's partitions toward the plan.
+func (n *Node) reconcile(ctx context.Context) {
+	err := n.round(ctx)
+	if err != nil && ctx.Err() == nil {
+		n.config.Logger.Warn("the partitions cannot be served yet", "error", err)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.trouble = err
+}
+
+func (n *Node) round(ctx context.Context) error {
+	partitions, err := n.readPartitions(ctx)
+	if err != nil {
+		return err
+	}
+	n.mu.Lock()
+	members, beating := n.members, n.beating
+	n.mu.Unlock()
+
+	var live, heard []string
+	for _, m := range members {
+		if m.live() {
+			live = append(live, m.address)
+		}
+		if m.live() && m.heard {
+			heard = append(heard, m.address)
+		}
+	}
+	self, planned := n.config.Address, plan(partitions, live)
+
+	var moves []func() error
+	for number, p := range partitions {
+		driving := p.Epoch != 0 && n.config.Engine.Epoch(number) == p.Epoch
+		if !driving {
+			n.config.Engine.Drop(number)
+		}
+		fence := store.Fence{Partition: number, Epoch: p.Epoch}
+		switch target := planned[number]; {
+		case p.Owner == self && target != self && beating && slices.Contains(heard, target):
+			moves = append(moves, func() error { return n.handOver(ctx, fence, target) })
+		case p.Owner == self && !driving, // after a restart, a failed write or a handover
+			target == self && beating && !slices.Contains(live, p.Owner):
+			moves = append(moves, func() error { return n.take(ctx, fence) })
+		}
+	}
+	return sched.Each(n.config.Scheduler, len(moves), func(i int) error { return moves[i]() })
+}
+
+func (n *Node) readPartitions(ctx context.Context) ([]store.Partition, error) {
+	ctx, cancel := n.config.Scheduler.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	partitions, err := n.config.Store.Partitions(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("the store is unavailable: %w", err)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.partitions = slices.Clone(partitions)
+	return partitions, nil
+}
+
+// claim returns the zero Partition if another node was quicker.
+func (n *Node) claim(ctx context.Context, fence store.Fence, owner string) (store.Partition, error) {
+	ctx, cancel := n.config.Scheduler.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	claimed, err := n.config.Store.Claim(ctx, fence, owner)
+	if errors.Is(err, store.ErrConflict) {
+		n.Nudge()
+		return store.Partition{}, nil
+	}
+	if err != nil {
+		return store.Partition{}, fmt.Errorf("the store is unavailable: %w", err)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.partitions[fence.Partition] = claimed
+	return claimed, nil
+}
+
+func (n *Node) take(ctx context.Context, fence store.Fence) error {
+	claimed, err := n.claim(ctx, fence, n.config.Address)
+	if claimed.Epoch == 0 {
+		return err
+	}
+	return n.config.Engine.Adopt(ctx, fence.Partition, claimed)
+}
+
+// handOver names another node as the owner, which takes the partition up when
+// it next looks or is sent a request for it.
+func (n *Node) handOver(ctx context.Context, fence store.Fence, heir string) error {
+	n.config.Engine.Drop(fence.Partition)
+	_, err := n.claim(ctx, fence, heir)
+	return err
+}
+
+// Leave gives this node's partitions to the others, so that they need not wait
+// for its silence. Call it after Run has returned.
+func (n *Node) Leave(ctx context.Context) error {
+	if n.config.Lone {
+		return nil
+	}
+	self := n.config.Address
+	listed, err := n.editMembers(ctx, func(addresses []string) []string {
+		return slices.DeleteFunc(addresses, func(a string) bool { return a == self })
+	})
+	if err != nil {
+		return err
+	}
+	heirs := slices.DeleteFunc(listed, func(a string) bool { return slices.Contains(n.Members(), Member{Address: a, Live: false}) })
+	partitions, err := n.readPartitions(ctx)
+	if err != nil || len(heirs) == 0 {
+		return err
+	}
+	planned := plan(partitions, heirs)
+	return sched.Each(n.config.Scheduler, len(partitions), func(number int) error {
+		if p := partitions[number]; p.Owner == self {
+			return n.handOver(ctx, store.Fence{Partition: number, Epoch: p.Epoch}, planned[number])
+		}
+		return nil
+	})
+}
+
+// Owners lists the nodes that, as far as this one knows, own a partition.
+func (n *Node) Owners() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var owners []string
+	for _, p := range n.partitions {
+		if p.Owner != "" && !slices.Contains(owners, p.Owner) {
+			owners = append(owners, p.Owner)
+		}
+	}
+	return owners
+}

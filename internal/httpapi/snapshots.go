@@ -1,0 +1,74 @@
+package httpapi
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tejime/tejime/internal/cluster"
+	"github.com/tejime/tejime/internal/peer"
+	"github.com/tejime/tejime/internal/submission"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// NewSnapshotID returns a fresh id that tells any node which one to ask.
+func NewSnapshotID(address string) string {
+	return rand.Text() + "." + base64.RawURLEncoding.EncodeToString([]byte(address))
+}
+
+func (a *API) openSnapshot(x *exchange) error {
+	request, err := submission.Decode[wire.SnapshotRequest](x.body)
+	if err != nil {
+		return err
+	}
+	if len(request.Resources) == 0 {
+		return problemf(wire.CodeMalformed, `"resources" is empty; name the databases to read`)
+	}
+	for _, name := range request.Resources {
+		if err := a.config.Resources.Check(name); err != nil {
+			return problemf(wire.CodeMalformed, "%v", err)
+		}
+	}
+	opened, err := a.config.Snapshots.Open(x.r.Context(), request.Resources)
+	if err != nil {
+		a.config.Cluster.Nudge() // its idea of the owners may be out of date
+		return err
+	}
+	return reply(x, http.StatusOK, wire.Snapshot{ID: opened.ID, Timestamp: opened.Timestamp, ExpiresIn: wire.Duration(opened.ExpiresIn)})
+}
+
+func (a *API) releaseSnapshot(x *exchange) error {
+	id := x.r.PathValue("id")
+	if node := a.nodeOfSnapshot(id); node != a.config.Address && !peer.Forwarded(x.r) {
+		ctx, cancel := context.WithTimeout(x.r.Context(), handoverPatience)
+		defer cancel()
+		answer, err := a.relay(ctx, x, node)
+		if err != nil {
+			return errHoldLost(err)
+		}
+		x.copy(answer)
+		return nil
+	}
+	timestamp, err := a.config.Snapshots.Release(x.r.Context(), id)
+	if err != nil {
+		return errHoldLost(err)
+	}
+	return reply(x, http.StatusOK, wire.Snapshot{ID: id, Timestamp: timestamp})
+}
+
+func errHoldLost(cause error) error {
+	return problemf(wire.CodeHoldLost, "%v; discard what was opened under it and start again", cause)
+}
+
+// nodeOfSnapshot trusts the id only so far as it names a member.
+func (a *API) nodeOfSnapshot(id string) string {
+	_, encoded, _ := strings.Cut(id, ".")
+	address, _ := base64.RawURLEncoding.DecodeString(encoded) // what is no address is no member
+	if slices.ContainsFunc(a.config.Cluster.Members(), func(m cluster.Member) bool { return m.Address == string(address) }) {
+		return string(address)
+	}
+	return a.config.Address
+}

@@ -1,0 +1,74 @@
+package httpapi
+
+import (
+	"context"
+	_ "embed" // for the OpenAPI document
+	"net/http"
+
+	"github.com/tejime/tejime/internal/cluster"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+//go:embed openapi.json
+var openAPI string
+
+func (a *API) describe(x *exchange) error {
+	x.write(http.StatusOK, "application/json", []byte(openAPI))
+	return nil
+}
+
+func (a *API) alive(x *exchange) error { return reply(x, http.StatusOK, wire.Health{Status: "alive"}) }
+
+func (a *API) ready(x *exchange) error {
+	if err := a.config.Ready(); err != nil {
+		return problemf(problemOf(err).code, "%v", err)
+	}
+	return reply(x, http.StatusOK, wire.Health{Status: "ready"})
+}
+
+func (a *API) metrics(x *exchange) error {
+	a.config.Metrics.ServeHTTP(x.w, x.r)
+	return nil
+}
+
+func (a *API) time(x *exchange) error {
+	now, err := a.config.Clock.Now()
+	if err != nil {
+		return err
+	}
+	return reply(x, http.StatusOK, wire.Time(now))
+}
+
+func (a *API) timeStatus(x *exchange) error { return reply(x, http.StatusOK, a.config.Clock.Status()) }
+
+func (a *API) horizon(x *exchange) error {
+	ctx, cancel := context.WithTimeout(x.r.Context(), answerTimeout)
+	defer cancel()
+	horizon, err := cluster.Horizon(ctx, a.config.Store)
+	if err != nil {
+		return err
+	}
+	return reply(x, http.StatusOK, wire.Horizon{Cluster: a.config.ClusterID, Horizon: horizon})
+}
+
+func (a *API) cluster(x *exchange) error {
+	ctx, cancel := context.WithTimeout(x.r.Context(), answerTimeout)
+	defer cancel()
+	partitions, err := a.config.Store.Partitions(ctx)
+	if err != nil {
+		return err
+	}
+	shown := wire.Cluster{
+		Cluster: a.config.ClusterID, Store: a.config.StoreKind, Node: a.config.Address,
+		TimePrimary: a.config.Clock.Status().Primary,
+	}
+	owned := map[string]int{}
+	for _, p := range partitions {
+		shown.Partitions = append(shown.Partitions, wire.Partition{Owner: p.Owner, Epoch: p.Epoch, Horizon: p.Horizon})
+		owned[p.Owner]++
+	}
+	for _, m := range a.config.Cluster.Members() {
+		shown.Nodes = append(shown.Nodes, wire.Node{Address: m.Address, Live: m.Live, Partitions: owned[m.Address]})
+	}
+	return reply(x, http.StatusOK, shown)
+}

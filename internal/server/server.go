@@ -1,0 +1,290 @@
+// Package server assembles a node from its configuration, and runs it.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tejime/tejime/internal/call"
+	"github.com/tejime/tejime/internal/clock"
+	"github.com/tejime/tejime/internal/cluster"
+	"github.com/tejime/tejime/internal/engine"
+	"github.com/tejime/tejime/internal/httpapi"
+	"github.com/tejime/tejime/internal/peer"
+	"github.com/tejime/tejime/internal/sched"
+	"github.com/tejime/tejime/internal/signature"
+	"github.com/tejime/tejime/internal/snapshot"
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/telemetry"
+)
+
+// drainTimeout is how long a stopping node waits for the calls in the air.
+const drainTimeout = 3 * time.Second
+
+// A Node is a running coordinator.
+type Node struct {
+	config    Config
+	address   string
+	scheduler sched.Scheduler
+	registry  *prometheus.Registry
+	recorder  *telemetry.Recorder
+
+	front     *front
+	store     openStore
+	peers     *peer.Client
+	clusterID string
+	clock     *clock.Node
+	engine    *engine.Engine
+	cluster   *cluster.Node
+
+	failed   chan error
+	stopping atomic.Bool
+	closers  []func() // run last to first
+}
+
+// Start opens the store and serves. It returns once the store answers, which on
+// Raft needs a majority of the nodes; ctx bounds only that.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	n := &Node{config: config, scheduler: sched.NewSystem(), registry: prometheus.NewRegistry(), failed: make(chan error, 1)}
+	n.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	n.recorder = telemetry.NewRecorder(n.registry, config.Logger)
+	if err := n.start(ctx); err != nil {
+		n.close()
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context) (err error) {
+	participants, err := n.newCaller()
+	if err != nil {
+		return err
+	}
+	if n.front, err = listen(n.config.Listen, n.config.Logger); err != nil {
+		return err
+	}
+	n.onClose(n.front.close)
+	n.address = cmp.Or(n.config.Advertise, n.front.address())
+	transport := &http.Transport{MaxIdleConnsPerHost: 1024, IdleConnTimeout: time.Minute, DisableCompression: true}
+	n.peers = peer.NewClient(transport)
+	n.onClose(transport.CloseIdleConnections)
+
+	if err := n.openStore(ctx); err != nil {
+		return err
+	}
+	n.front.serve(n.fail)
+	n.config.Logger.Info("listening", "address", n.front.address(), "store", n.store.kind, "data", n.config.Data)
+	if err := n.identify(ctx); err != nil {
+		return err
+	}
+	if err := n.startCore(participants); err != nil {
+		return err
+	}
+	n.front.peers.Handle(peer.HoldsPath, peer.Holds(snapshot.Local{Engine: n.engine}))
+	n.front.open(n.newAPI())
+	return nil
+}
+
+func (n *Node) newCaller() (*call.Caller, error) {
+	config := call.Config{Credentials: n.config.Credentials, CallsPerHost: n.config.Limits.CallsPerHost}
+	if n.config.SigningKey != "" {
+		key, err := signature.NewKey(n.config.SigningKey)
+		if err != nil {
+			return nil, err
+		}
+		config.Key = &key
+	}
+	caller := call.New(config)
+	n.onClose(caller.Close)
+	return caller, nil
+}
+
+// identify waits until the store says which cluster this is.
+func (n *Node) identify(ctx context.Context) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, 3*time.Second)
+		id, err := cluster.Identity(attempt, n.store, rand.Reader)
+		cancel()
+		if n.clusterID = id; err == nil {
+			return nil
+		}
+		n.config.Logger.Warn("waiting for the store", "error", err)
+		select {
+		case err := <-n.failed:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// startCore starts the clock, the engine, and the loops that feed it.
+func (n *Node) startCore(participants engine.Caller) (err error) {
+	var members atomic.Pointer[cluster.Node] // the clock starts first, and asks at once
+	n.clock, err = clock.Start(clock.Config{
+		Dir: n.config.Data, Conn: n.front.udp, Registers: n.store, Lone: n.store.lone(),
+		Servers: func() []string { return n.otherNodes(members.Load()) },
+		Secret:  n.config.ClusterSecret, Wall: n.config.Wall, MaxJump: n.config.ClockMaxJump,
+		Logger: n.config.Logger, Metrics: n.registry,
+	})
+	if err != nil {
+		return err
+	}
+	n.onClose(func() { n.logIfFailed("close the clock", n.clock.Close()) })
+
+	n.engine = engine.New(engine.Config{
+		Cluster: n.clusterID, Scheduler: n.scheduler, Store: n.store, Clock: n.clock,
+		Participants: participants, Resources: noResources{},
+		Observer: n.recorder, Logger: n.config.Logger, Limits: n.config.Limits,
+		Dropped: func() { n.cluster.Nudge() },
+	})
+	n.cluster = cluster.New(cluster.Config{
+		Address: n.address, Lone: n.store.lone(),
+		Scheduler: n.scheduler, Store: n.store, Engine: n.engine, Logger: n.config.Logger,
+	})
+	members.Store(n.cluster)
+	n.registry.MustRegister(telemetry.Gauges(n.engine.Stats, n.Ready))
+
+	n.onClose(n.leave)
+	n.inBackground(n.cluster.Run)
+	n.inBackground(n.advanceHorizon)
+	n.inBackground(n.purge)
+	return nil
+}
+
+func (n *Node) otherNodes(members *cluster.Node) []string {
+	if members == nil {
+		return nil
+	}
+	var others []string
+	for _, m := range members.Members() {
+		if m.Address != n.address {
+			others = append(others, m.Address)
+		}
+	}
+	return others
+}
+
+func (n *Node) newAPI() http.Handler {
+	return httpapi.New(httpapi.Config{
+		ClusterID: n.clusterID, Address: n.address, StoreKind: n.store.kind,
+		Engine: n.engine, Cluster: n.cluster, Store: n.store, Clock: n.clock, Peers: n.peers,
+		Resources: noResources{},
+		Snapshots: snapshot.New(snapshot.Config{
+			Scheduler: n.scheduler, Clock: n.clock, Store: n.store, Owners: n.owners,
+			NewID:    func() string { return httpapi.NewSnapshotID(n.address) },
+			Lifetime: n.config.SnapshotHold,
+		}),
+		Ready:   n.Ready,
+		Metrics: promhttp.HandlerFor(n.registry, promhttp.HandlerOpts{}),
+		Served:  n.recorder.Served,
+		Logger:  n.config.Logger,
+	})
+}
+
+func (n *Node) owners() []snapshot.Owner {
+	owners := []snapshot.Owner{snapshot.Local{Engine: n.engine}}
+	for _, address := range n.cluster.Owners() {
+		if address != n.address && !n.store.lone() {
+			owners = append(owners, n.peers.Owner(address))
+		}
+	}
+	return owners
+}
+
+// Address is the HOST:PORT that the node listens on.
+func (n *Node) Address() string { return n.front.address() }
+
+// Ready says why the node is not able to commit, if it is not.
+func (n *Node) Ready() error {
+	if n.stopping.Load() {
+		return errors.New("the node is stopping")
+	}
+	if n.store.full() {
+		return fmt.Errorf("%w; free some space under %s, or shorten --retention", store.ErrFull, n.config.Data)
+	}
+	_, clockErr := n.clock.Now()
+	return cmp.Or(n.cluster.Ready(), clockErr)
+}
+
+// AwaitReady waits until the node is able to commit, or says why it is not.
+func (n *Node) AwaitReady(ctx context.Context) error {
+	for {
+		err := n.Ready()
+		if err == nil || sched.Sleep(ctx, n.scheduler, 2*time.Millisecond) != nil {
+			return err
+		}
+	}
+}
+
+// Failed delivers the error after which the node cannot go on. All that it
+// acknowledged is on disk, and the process should exit without calling Close.
+func (n *Node) Failed() <-chan error { return n.failed }
+
+func (n *Node) fail(err error) {
+	select {
+	case n.failed <- err:
+	default:
+	}
+}
+
+// Close stops gracefully: calls in the air get a moment to be answered and
+// recorded, partitions go to the other nodes, and waiting requests get the
+// state as it is.
+func (n *Node) Close() {
+	n.stopping.Store(true)
+	n.close()
+}
+
+func (n *Node) leave() {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	n.engine.Close(ctx)
+
+	ctx, cancel = context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	n.logIfFailed("hand over the partitions", n.cluster.Leave(ctx))
+	n.front.drain(ctx)
+}
+
+func (n *Node) onClose(closer func()) { n.closers = append(n.closers, closer) }
+
+func (n *Node) close() {
+	for len(n.closers) > 0 {
+		last := len(n.closers) - 1
+		closer := n.closers[last]
+		n.closers = n.closers[:last]
+		closer()
+	}
+}
+
+// inBackground runs a loop until the node closes.
+func (n *Node) inBackground(loop func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		loop(ctx)
+	}()
+	n.onClose(func() {
+		cancel()
+		<-ended
+	})
+}
+
+func (n *Node) logIfFailed(task string, err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		n.config.Logger.Warn("could not "+task, "error", err)
+	}
+}

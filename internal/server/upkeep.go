@@ -1,0 +1,37 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tejime/tejime/internal/clock"
+	"github.com/tejime/tejime/internal/sched"
+)
+
+// upkeepTimeout lets a round that the store has left hanging make way for the next.
+const upkeepTimeout = 30 * time.Second
+
+func (n *Node) advanceHorizon(ctx context.Context) {
+	n.every(ctx, time.Second, "store the horizon", n.engine.AdvanceHorizon)
+}
+
+func (n *Node) purge(ctx context.Context) {
+	// Little and often, so that a purge never competes with the load for long.
+	period := min(max(n.config.Retention/10, 100*time.Millisecond), 5*time.Second)
+	n.every(ctx, period, "purge finished transactions", func(ctx context.Context) error {
+		purged, err := n.engine.Purge(ctx, n.config.Retention)
+		n.recorder.Purged(purged)
+		return err
+	})
+}
+
+func (n *Node) every(ctx context.Context, pause time.Duration, task string, round func(context.Context) error) {
+	sched.Every(ctx, n.scheduler, pause, func() {
+		ctx, cancel := context.WithTimeout(ctx, upkeepTimeout)
+		defer cancel()
+		if err := round(ctx); !errors.Is(err, clock.ErrUnavailable) { // the clock reports that itself
+			n.logIfFailed(task, err)
+		}
+	})
+}

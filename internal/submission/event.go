@@ -1,0 +1,93 @@
+package submission
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tejime/tejime/internal/txn"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// An Origin is what a request says outside its body.
+type Origin struct {
+	Branch string // from its path
+	Caller string // from its token; it overrides the name in the body
+}
+
+// Commit reads a request to commit.
+func Commit(body []byte, _ Origin) (txn.Event, error) {
+	request, err := Decode[wire.Commit](body)
+	if len(request.Prepared) > txn.MaxBranches {
+		return nil, tooLargef(`"prepared" has at most %d names`, txn.MaxBranches)
+	}
+	for _, name := range request.Prepared {
+		err = cmp.Or(err, checkBranchName(name))
+	}
+	return txn.CommitRequested{Prepared: request.Prepared}, err
+}
+
+// Abort reads a request to abort.
+func Abort(body []byte, from Origin) (txn.Event, error) {
+	request, err := Decode[wire.Intervention](body)
+	return txn.AbortRequested{Reason: request.Reason, By: cmp.Or(from.Caller, request.By)},
+		cmp.Or(err, CheckAudit(request.Reason, request.By))
+}
+
+// Retry reads a request to retry now.
+func Retry(body []byte, from Origin) (txn.Event, error) {
+	request, err := Decode[wire.Intervention](body)
+	return txn.RetryRequested{Reason: request.Reason, By: cmp.Or(from.Caller, request.By)},
+		cmp.Or(err, CheckAudit(request.Reason, request.By))
+}
+
+// Report reads a participant's report of an outcome.
+func Report(body []byte, from Origin) (txn.Event, error) {
+	request, err := Decode[wire.Report](body)
+	if err != nil {
+		return nil, err
+	}
+	if request.Operation == "" {
+		return nil, invalidf(`"operation" is missing; give the call's Tejime-Op or its Idempotency-Key`)
+	}
+	vote, err := readOutcome(request.Outcome, request.Result)
+	return txn.Reported{Branch: from.Branch, Operation: request.Operation, Vote: vote, Result: jsonText(request.Result)}, err
+}
+
+// Resolve reads an operator's statement of an outcome.
+func Resolve(body []byte, from Origin) (txn.Event, error) {
+	request, err := Decode[wire.Resolution](body)
+	if err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(request.Reason) == "" {
+		return nil, invalidf(`"reason" is missing; say how you know, for the history`)
+	}
+	vote, err := readOutcome(request.Outcome, request.Result)
+	return txn.Resolved{
+		Branch: from.Branch, Operation: request.Operation, Vote: vote, Result: jsonText(request.Result),
+		Reason: request.Reason, By: cmp.Or(from.Caller, request.By),
+	}, cmp.Or(err, CheckAudit(request.Reason, request.By))
+}
+
+func readOutcome(outcome wire.Outcome, result []byte) (txn.Vote, error) {
+	switch {
+	case len(result) > wire.MaxResultBytes:
+		return txn.NoVote, tooLargef(`"result" has at most %d bytes`, wire.MaxResultBytes)
+	case outcome == wire.Done:
+		return txn.Yes, nil
+	case outcome == wire.Refused:
+		return txn.No, nil
+	}
+	return txn.NoVote, invalidf(`"outcome" is "done" or "refused", not %.20q`, outcome)
+}
+
+// CheckAudit bounds the why and the who of an operator's action.
+func CheckAudit(reason, by string) error {
+	if len(reason) > maxReasonBytes {
+		return tooLargef(`"reason" has at most %d bytes`, maxReasonBytes)
+	}
+	if by == "" {
+		return nil
+	}
+	return CheckName(`"by"`, by)
+}

@@ -1,0 +1,42 @@
+package telemetry
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tejime/tejime/internal/engine"
+)
+
+// maxHosts bounds the host label: only the longest queues are reported.
+const maxHosts = 20
+
+// Gauges returns a collector of the work that a node has in hand.
+func Gauges(stats func() engine.Stats, ready func() error) prometheus.Collector {
+	return prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+		gauge := func(name, help string, value float64) {
+			metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, value)
+		}
+		s := stats()
+		gauge("tejime_ready", "1 while the node is able to commit.", oneIf(ready() == nil))
+		gauge("tejime_partitions_owned", "Partitions that this node drives.", float64(s.Partitions))
+		gauge("tejime_transactions_unfinished", "Transactions that this node has yet to finish.", float64(s.Unfinished))
+		gauge("tejime_transactions_attention", "Unfinished transactions of this node that need an operator.", float64(s.Attention))
+		gauge("tejime_oldest_unfinished_seconds", "Age of this node's oldest unfinished transaction, which pins the horizon.", s.OldestAge.Seconds())
+
+		for _, host := range s.Hosts[:min(len(s.Hosts), maxHosts)] {
+			byHost := func(name, help string, value float64) {
+				desc := prometheus.NewDesc(name, help, []string{"host"}, nil)
+				metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, host.Host)
+			}
+			byHost("tejime_host_calls_queued", "Calls that wait for their turn at a host.", float64(host.Queued))
+			byHost("tejime_host_calls_in_flight", "Calls that a host has yet to answer.", float64(host.Running))
+			byHost("tejime_host_down", "1 while a host is not answering.", oneIf(host.Down))
+		}
+	})
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

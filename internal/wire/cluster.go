@@ -1,0 +1,46 @@
+package wire
+
+import "github.com/tejime/tejime/internal/instant"
+
+// Cluster is the reply of GET /v1/cluster.
+type Cluster struct {
+	Cluster     string      `json:"cluster"`
+	Store       string      `json:"store"` // embedded, postgres or raft
+	Node        string      `json:"node"`  // the one that answers
+	TimePrimary string      `json:"time_primary"`
+	Nodes       []Node      `json:"nodes"`
+	Partitions  []Partition `json:"partitions"`
+}
+
+// A Node is a member of the cluster, named by the address that its peers use.
+type Node struct {
+	Address    string `json:"address"`
+	Live       bool   `json:"live"`
+	Partitions int    `json:"partitions"`
+	// Raft is leader, voter or catching_up, on the Raft store.
+	Raft string `json:"raft,omitempty"`
+}
+
+// A Partition is one share of the transaction ids.
+type Partition struct {
+	Owner   string          `json:"owner"`
+	Epoch   uint64          `json:"epoch"`
+	Horizon instant.Instant `json:"horizon"`
+}
+
+// SnapshotRequest is the body of POST /v1/snapshots.
+type SnapshotRequest struct {
+	Resources []string `json:"resources"`
+}
+
+// Snapshot is the reply of POST /v1/snapshots. That of DELETE has no ExpiresIn.
+type Snapshot struct {
+	ID        string          `json:"id"`
+	Timestamp instant.Instant `json:"timestamp"`
+	ExpiresIn Duration        `json:"expires_in,omitzero"`
+}
+
+// Health is the reply of GET /healthz and GET /readyz.
+type Health struct {
+	Status string `json:"status"`
+}
