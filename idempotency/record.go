@@ -1,0 +1,130 @@
+package idempotency
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/tejime/tejime/internal/sqldialect"
+)
+
+const beforeWork sqldialect.Savepoint = "tejime_idempotency_work"
+
+// A record is a stored result, and the digest of the request that got it.
+type record struct {
+	Result
+	digest string
+}
+
+func (r record) replayFor(c claim) (Result, error) {
+	if r.digest != c.digest {
+		return Result{}, ErrKeyReused
+	}
+	return r.Result, nil
+}
+
+// perform replays the operation's result, or else runs work and stores that.
+func (k *Keys[Tx]) perform(ctx context.Context, tx Tx, c claim, work Work[Tx]) (Result, error) {
+	q := k.db.In(tx)
+	fresh, err := k.insert(ctx, q, c)
+	if err != nil && !errors.Is(err, ErrInFlight) {
+		return Result{}, err
+	}
+	if !fresh {
+		return replayIn(ctx, q, c)
+	}
+	if err := beforeWork.Set(ctx, q); err != nil {
+		return Result{}, err
+	}
+	result, err := work(ctx, tx)
+	if err != nil {
+		return Result{}, err
+	}
+	if int64(len(result.Body)) > k.config.MaxBytes {
+		return Result{}, ErrResultTooLarge
+	}
+	// Either fails if work has lost the transaction and not noticed.
+	end := beforeWork.Release
+	if result.Refused {
+		end = beforeWork.Undo
+	}
+	if err := end(ctx, q); err != nil {
+		return Result{}, err
+	}
+	result.Replayed = false
+	return result, store(ctx, q, c, result)
+}
+
+// insert writes the operation's row, as yet without a result, unless it exists.
+func (k *Keys[Tx]) insert(ctx context.Context, tx sqldialect.Querier, c claim) (fresh bool, err error) {
+	if err := c.lockTransaction(ctx, tx); err != nil {
+		return false, err
+	}
+	fresh, err = sqldialect.InsertIfAbsent(ctx, tx,
+		"INSERT INTO tejime_idempotency (scope, idempotency_key, request_digest, expires_ms) VALUES (?, ?, ?, "+k.table.Expiry()+")",
+		c.scope, c.key, c.digest)
+	if err == nil {
+		err = k.schema.Ensure(ctx, tx, "idempotency")
+	}
+	if err != nil {
+		return false, fmt.Errorf("idempotency: record the key: %w", tx.Dialect().Explain(err))
+	}
+	return fresh, nil
+}
+
+func store(ctx context.Context, tx sqldialect.Querier, c claim, result Result) error {
+	_, err := tx.Exec(ctx, "UPDATE tejime_idempotency SET refused = ?, status = ?, header = ?, body = ? WHERE scope = ? AND idempotency_key = ?",
+		result.Refused, result.Status, url.Values(result.Header).Encode(), result.Body, c.scope, c.key)
+	if err != nil {
+		return fmt.Errorf("idempotency: store the result: %w", err)
+	}
+	return nil
+}
+
+// replayIn answers for an operation that another transaction has claimed.
+func replayIn(ctx context.Context, tx sqldialect.Querier, c claim) (Result, error) {
+	lock := ""
+	if tx.Dialect() == sqldialect.MySQL {
+		lock = tx.Dialect().ForShare() // tx's snapshot may be older than the row
+	}
+	first, err := read(ctx, tx, c, lock)
+	if errors.Is(err, ErrNotFound) {
+		return Result{}, ErrInFlight
+	} else if err != nil {
+		return Result{}, err
+	}
+	return first.replayFor(c)
+}
+
+// find reads a committed record, outside any transaction.
+func (k *Keys[Tx]) find(ctx context.Context, c claim) (first record, err error) {
+	err = sqldialect.Retry(ctx, func() (err error) {
+		if err = k.schema.Ensure(ctx, k.db.Pool(), "idempotency"); err == nil {
+			first, err = read(ctx, k.db.Pool(), c, "")
+		}
+		return err
+	})
+	return first, err
+}
+
+func read(ctx context.Context, q sqldialect.Querier, c claim, lock string) (record, error) {
+	r := record{Result: Result{Replayed: true}}
+	var header string
+	err := q.QueryRow(ctx, "SELECT request_digest, refused, status, header, body FROM tejime_idempotency WHERE scope = ? AND idempotency_key = ?"+lock,
+		c.scope, c.key).Scan(&r.digest, &r.Refused, &r.Status, &header, &r.Body)
+	if errors.Is(err, sql.ErrNoRows) {
+		return record{}, ErrNotFound
+	}
+	if err == nil && header != "" {
+		var values url.Values
+		values, err = url.ParseQuery(header)
+		r.Header = http.Header(values)
+	}
+	if err != nil {
+		return record{}, fmt.Errorf("idempotency: read the result: %w", err)
+	}
+	return r, nil
+}

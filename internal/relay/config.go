@@ -1,0 +1,96 @@
+package relay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// The defaults of Config.
+const (
+	DefaultEventSource = "/tejime/outbox"
+	DefaultConcurrency = 64
+	DefaultSendTimeout = 10 * time.Second
+	DefaultRetryMin    = 500 * time.Millisecond
+	DefaultRetryMax    = 30 * time.Second
+	DefaultParkAfter   = 10
+	DefaultPoll        = 40 * time.Millisecond
+	DefaultLease       = 3 * time.Second
+)
+
+const (
+	maxConcurrency = 1024
+	minLease       = 100 * time.Millisecond
+)
+
+// Config says what a relay moves where. Only Source and Sink are required.
+type Config struct {
+	// Source is the URL of the database that holds the outbox.
+	Source string
+	// Sink is the URL that events go to.
+	Sink string
+	// Token is the bearer token of Sink.
+	Token string
+	// Coordinator, if set, is a tejime:// URL that takes the topics which start
+	// transactions. Sink takes the rest.
+	Coordinator      string
+	CoordinatorToken string
+	// SigningKey signs webhooks.
+	SigningKey string
+	// EventSource is the CloudEvents source of every event.
+	EventSource string
+
+	// Concurrency bounds the sends in flight to one sink.
+	Concurrency int
+	SendTimeout time.Duration
+	// A failed event waits RetryMin, doubling up to RetryMax.
+	RetryMin, RetryMax time.Duration
+	// ParkAfter is how many failures of its own making park an event.
+	ParkAfter int
+	// Poll is how often an idle relay looks for events.
+	Poll time.Duration
+	// Lease is how long after the active relay falls silent another takes over.
+	Lease time.Duration
+
+	Logger *slog.Logger
+	// Registerer gets the relay's metrics for as long as it runs.
+	Registerer prometheus.Registerer
+}
+
+func (c Config) withDefaults() Config {
+	c.EventSource = cmp.Or(c.EventSource, DefaultEventSource)
+	c.Concurrency = cmp.Or(c.Concurrency, DefaultConcurrency)
+	c.SendTimeout = cmp.Or(c.SendTimeout, DefaultSendTimeout)
+	c.RetryMin = cmp.Or(c.RetryMin, DefaultRetryMin)
+	c.RetryMax = cmp.Or(c.RetryMax, max(DefaultRetryMax, c.RetryMin))
+	c.ParkAfter = cmp.Or(c.ParkAfter, DefaultParkAfter)
+	c.Poll = cmp.Or(c.Poll, DefaultPoll)
+	c.Lease = cmp.Or(c.Lease, DefaultLease)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.Registerer == nil {
+		c.Registerer = prometheus.NewRegistry()
+	}
+	return c
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Source == "" || c.Sink == "":
+		return errors.New("a relay needs a source and a sink")
+	case c.Concurrency < 1 || c.Concurrency > maxConcurrency:
+		return fmt.Errorf("concurrency is %d; it must be from 1 to %d", c.Concurrency, maxConcurrency)
+	case c.ParkAfter < 1:
+		return fmt.Errorf("park-after is %d; it must be at least 1", c.ParkAfter)
+	case min(c.SendTimeout, c.RetryMin, c.Poll) < time.Millisecond:
+		return errors.New("send-timeout, retry-min and poll must each be at least 1ms")
+	case c.RetryMax < c.RetryMin:
+		return fmt.Errorf("retry-max (%s) must not be below retry-min (%s)", c.RetryMax, c.RetryMin)
+	case c.Lease < minLease:
+		return fmt.Errorf("lease is %s; it must be at least %s", c.Lease, minLease)
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package relay
+
+import (
+	"context"
+	"time"
+)
+
+// The lease only keeps relays from doing the same work twice. Nothing is lost
+// and no first delivery is out of order if two believe that they hold it.
+
+// maxStandbyPoll bounds the gap after a relay that stops gives up a long lease.
+const maxStandbyPoll = 500 * time.Millisecond
+
+// lead stands by, delivers while it holds the lease, and so on until ctx ends.
+func (r *relay) lead(ctx context.Context) {
+	announced := false
+	for rest := time.Duration(0); sleep(ctx, rest); rest = min(r.config.Lease/6, maxStandbyPoll) {
+		expiry, held, err := r.claimLease(ctx)
+		switch {
+		case held:
+			r.serveTerm(ctx, expiry)
+			announced = false
+		case err == nil && !announced:
+			r.log.Info("another relay is active; standing by")
+			announced = true
+		}
+	}
+	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	_ = r.table.releaseLease(parting, r.name) // otherwise it runs out
+}
+
+// claimLease takes or renews the lease and says when it ends by the local clock.
+func (r *relay) claimLease(ctx context.Context) (expiry time.Time, held bool, err error) {
+	expiry = time.Now().Add(r.config.Lease)
+	held, err = r.table.claimLease(ctx, r.name, r.config.Lease)
+	r.observeDatabase(ctx, err)
+	return expiry, held, err
+}
+
+// serveTerm delivers until ctx ends or the lease is lost.
+func (r *relay) serveTerm(ctx context.Context, expiry time.Time) {
+	term, end := context.WithCancel(ctx)
+	defer end()
+	lapse := time.AfterFunc(time.Until(expiry), end)
+	defer lapse.Stop()
+	renewed := make(chan struct{})
+	go func() {
+		defer close(renewed)
+		for sleep(term, r.config.Lease/3) {
+			switch expiry, held, err := r.claimLease(term); {
+			case held:
+				lapse.Reset(time.Until(expiry))
+			case err == nil:
+				end()
+			}
+		}
+	}()
+
+	r.log.Info("the relay is active")
+	r.metrics.active.Set(1)
+	r.dispatch(term)
+	r.metrics.active.Set(0)
+	<-renewed
+}

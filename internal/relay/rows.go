@@ -1,0 +1,150 @@
+package relay
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tejime/tejime/internal/relay/cloudevent"
+	"github.com/tejime/tejime/internal/sqldialect"
+)
+
+const (
+	// inlineBytes is the largest payload that comes with its page. A larger one
+	// is read just before it is sent.
+	inlineBytes   = 8 << 10
+	maxErrorBytes = 500
+)
+
+// A row is an event with its place and state in the outbox.
+//
+// Writes name a row by seq and id together: after a TRUNCATE, a restore or a
+// failover, its seq alone may belong to a new event that has not been sent.
+type row struct {
+	cloudevent.Event
+	record
+	seq  int64
+	size int64 // of the payload
+	held bool  // parked or backing off
+}
+
+// bounds is the extent of the table at one moment.
+type bounds struct {
+	lastKey  string
+	lastSeq  int64
+	anyLoose bool // there are events without a key
+}
+
+// bounds is the only query of an idle relay.
+func (t *Table) bounds(ctx context.Context) (bounds, error) {
+	var firstKey, lastKey sql.Null[string]
+	var lastSeq sql.Null[int64]
+	err := t.scan(ctx, []any{&firstKey, &lastKey, &lastSeq},
+		"SELECT (SELECT MIN(lane) FROM tejime_outbox), (SELECT MAX(lane) FROM tejime_outbox), (SELECT MAX(seq) FROM tejime_outbox)")
+	return bounds{lastKey: lastKey.V, lastSeq: lastSeq.V, anyLoose: firstKey.Valid && firstKey.V == ""}, err
+}
+
+func (t *Table) keysAfter(ctx context.Context, key string, limit int) ([]row, error) {
+	return t.rows(ctx, t.byLane()+" WHERE lane > ? ORDER BY lane, seq", limit, key)
+}
+
+func (t *Table) ofKey(ctx context.Context, key string, limit int) ([]row, error) {
+	return t.inLane(ctx, key, 0, limit)
+}
+
+func (t *Table) looseAfter(ctx context.Context, seq int64, limit int) ([]row, error) {
+	return t.inLane(ctx, "", seq, limit)
+}
+
+func (t *Table) inLane(ctx context.Context, key string, after int64, limit int) ([]row, error) {
+	if t.dialect == sqldialect.Postgres {
+		// Given lane = ?, the planner may walk the primary key through other keys' rows.
+		return t.rows(ctx, "WHERE lane BETWEEN ? AND ? AND seq > ? ORDER BY lane, seq", limit, key, key, after)
+	}
+	return t.rows(ctx, t.byLane()+" WHERE lane = ? AND seq > ? ORDER BY seq", limit, key, after)
+}
+
+func (t *Table) insertedAfter(ctx context.Context, seq int64, limit int) ([]row, error) {
+	return t.rows(ctx, "WHERE seq > ? ORDER BY seq", limit, seq)
+}
+
+func (t *Table) byLane() string {
+	switch t.dialect {
+	case sqldialect.MySQL:
+		return "FORCE INDEX (tejime_outbox_lane)"
+	case sqldialect.SQLite:
+		return "INDEXED BY tejime_outbox_lane"
+	}
+	return ""
+}
+
+func (t *Table) rows(ctx context.Context, selection string, limit int, args ...any) ([]row, error) {
+	query := fmt.Sprintf(`SELECT seq, id, topic, lane, content_type, traceparent, tracestate, created_ms, attempts, strikes,
+		parked OR retry_ms > 0 AND retry_ms > %s, octet_length(payload), CASE WHEN octet_length(payload) <= %d THEN payload END
+		FROM tejime_outbox %s LIMIT %d`, t.now, inlineBytes, selection, limit)
+	var r row
+	var createdMillis int64
+	dest := []any{&r.seq, &r.ID, &r.Topic, &r.OrderingKey, &r.ContentType, &r.Traceparent, &r.Tracestate, &createdMillis,
+		&r.attempts, &r.strikes, &r.held, &r.size, &r.Payload}
+	rows := make([]row, 0, limit)
+	err := t.each(ctx, func(source sqldialect.Row) error {
+		err := source.Scan(dest...)
+		r.Time = time.UnixMilli(createdMillis)
+		rows = append(rows, r)
+		return err
+	}, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+var errGone = errors.New("the event has left the outbox")
+
+func (t *Table) payload(ctx context.Context, r *row) (payload []byte, err error) {
+	err = t.scan(ctx, []any{&payload}, "SELECT payload FROM tejime_outbox WHERE seq = ? AND id = ?", r.seq, r.ID)
+	if err == nil && payload == nil {
+		err = errGone
+	}
+	return payload, err
+}
+
+// backOff stores a verdict, unless another relay or an operator got there first.
+func (t *Table) backOff(ctx context.Context, r *row, v verdict, reason string) (stored bool, err error) {
+	reason = strings.ToValidUTF8(reason[:min(len(reason), maxErrorBytes)], "?")
+	changed, err := t.exec(ctx, "UPDATE tejime_outbox SET attempts = ?, strikes = ?, parked = ?, last_error = ?, retry_ms = "+t.now+
+		" + ? WHERE seq = ? AND id = ? AND attempts = ?",
+		v.attempts, v.strikes, v.park, strings.ReplaceAll(reason, "\x00", "?"), v.delay.Milliseconds(), r.seq, r.ID, r.attempts)
+	return changed == 1, err
+}
+
+func (t *Table) delete(ctx context.Context, rows []*row) error {
+	seqs, ids := make([]string, len(rows)), make([]string, len(rows))
+	for i, r := range rows {
+		seqs[i], ids[i] = strconv.FormatInt(r.seq, 10), r.ID
+	}
+	seqList := strings.Join(seqs, ",")
+	var err error
+	switch t.dialect {
+	case sqldialect.Postgres:
+		_, err = t.exec(ctx, "DELETE FROM tejime_outbox WHERE seq = ANY (CAST(? AS BIGINT[])) AND id = ANY (CAST(? AS TEXT[]))", "{"+seqList+"}", ids)
+	case sqldialect.MySQL:
+		args := make([]any, len(ids))
+		for i, id := range ids {
+			args[i] = id
+		}
+		// Left to choose, it scans a small table, and so waits for uncommitted rows.
+		_, err = t.exec(ctx, "DELETE tejime_outbox FROM tejime_outbox FORCE INDEX (PRIMARY) WHERE seq IN ("+seqList+
+			") AND id IN ("+sqldialect.Placeholders(len(ids))+")", args...)
+	case sqldialect.SQLite:
+		idList, _ := json.Marshal(ids) // strings always encode
+		_, err = t.exec(ctx, "DELETE FROM tejime_outbox WHERE seq IN (SELECT value FROM json_each(?)) AND id IN (SELECT value FROM json_each(?))",
+			"["+seqList+"]", string(idList))
+	}
+	return err
+}

@@ -1,0 +1,179 @@
+package sink
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/tejime/tejime/internal/relay/cloudevent"
+	"github.com/tejime/tejime/internal/signature"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+const (
+	maxReplyBytes  = 64 << 10 // read of a reply, so that its connection can be used again
+	maxQuotedBytes = 300      // of a reply, in an error
+	maxRetryAfter  = time.Minute
+)
+
+// A poster is the HTTP client of the webhook and the coordinator. It calls the
+// transport directly, so it follows no redirect and its errors quote no URL.
+type poster struct {
+	transport *http.Transport
+	token     string
+}
+
+func newPoster(options Options) poster {
+	// Shorter than a send's timeout, so that a host that is gone fails as a dial.
+	dialer := &net.Dialer{Timeout: 5 * time.Second}
+	return poster{token: options.Token, transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         dialer.DialContext,
+		ForceAttemptHTTP2:   true,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: options.Concurrency,
+		IdleConnTimeout:     time.Minute,
+	}}
+}
+
+func (p poster) Close() { p.transport.CloseIdleConnections() }
+
+func (p poster) post(ctx context.Context, target string, header http.Header, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(body))
+	if err != nil {
+		return outage(errors.New("the sink's URL is not valid"))
+	}
+	request.Header = header
+	if user := request.URL.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+	} else if p.token != "" {
+		header.Set("Authorization", "Bearer "+p.token)
+	}
+	response, err := p.transport.RoundTrip(request)
+	if err != nil {
+		return transportFailure(err)
+	}
+	defer response.Body.Close()
+	reply := io.LimitReader(response.Body, maxReplyBytes)
+	defer io.Copy(io.Discard, reply) //nolint:errcheck // the status has decided already
+	if response.StatusCode/100 == 2 {
+		return nil
+	}
+	quote, _ := io.ReadAll(io.LimitReader(reply, maxQuotedBytes))
+	return &Failure{
+		Fault:      faultOfStatus(response.StatusCode),
+		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
+		Err:        fmt.Errorf("HTTP %d: %s", response.StatusCode, bytes.TrimSpace(quote)),
+	}
+}
+
+// transportFailure is an outage if the event provably never left.
+func transportFailure(err error) error {
+	op, isOp := errors.AsType[*net.OpError](err)
+	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	if isCertificate || isOp && (op.Op == "dial" || op.Op == "proxyconnect") {
+		return outage(err)
+	}
+	return err
+}
+
+func faultOfStatus(status int) Fault {
+	switch status {
+	case http.StatusBadRequest, http.StatusPaymentRequired, http.StatusRequestEntityTooLarge,
+		http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
+		return Refused
+	case http.StatusUnauthorized, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return Unavailable
+	}
+	return Doubtful
+}
+
+func retryAfter(value string) time.Duration {
+	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	}
+	if when, err := http.ParseTime(value); err == nil {
+		return min(max(time.Until(when), 0), maxRetryAfter)
+	}
+	return 0
+}
+
+// A webhook gets each event as a CloudEvents binary-mode POST.
+type webhook struct {
+	poster
+	url    string
+	target string // as on the request line
+	key    *signature.Key
+}
+
+func newWebhook(u *url.URL, options Options) *webhook {
+	return &webhook{poster: newPoster(options), url: u.String(), target: u.RequestURI(), key: options.Key}
+}
+
+func (w *webhook) Send(ctx context.Context, event *cloudevent.Event) error {
+	header := make(http.Header, 12)
+	event.WriteText(header.Set)
+	header[wire.HeaderIdempotencyKey] = header["Ce-Id"]
+	if w.key != nil {
+		header.Set(wire.HeaderSignature, w.key.Sign(cloudevent.Signed(http.MethodPost, w.target, header, event.Payload)))
+	}
+	return w.post(ctx, w.url, header, event.Payload)
+}
+
+// A coordinator starts the transaction that each event holds. The transaction's
+// id makes a repeat join the first run.
+type coordinator struct {
+	poster
+	base *url.URL
+}
+
+func newCoordinator(u *url.URL, options Options) (Sink, error) {
+	if u.User != nil {
+		return nil, errors.New("a tejime sink takes no user or password; give it a token instead")
+	}
+	base := &url.URL{Scheme: "http", Host: u.Host, Path: u.Path}
+	if u.Scheme == "tejime+https" {
+		base.Scheme = "https"
+	}
+	if err := onlyParameters(u); err != nil {
+		return nil, err
+	}
+	return &coordinator{poster: newPoster(options), base: base}, nil
+}
+
+// CoordinatorRoute is where a topic's payload is posted, or "" if the topic is
+// not for the coordinator.
+func CoordinatorRoute(topic string) string {
+	switch topic {
+	case cloudevent.TopicSaga:
+		return "/v1/sagas"
+	case cloudevent.TopicTCC:
+		return "/v1/tcc"
+	case cloudevent.Topic2PC:
+		return "/v1/2pc"
+	}
+	return ""
+}
+
+func (c *coordinator) Send(ctx context.Context, event *cloudevent.Event) error {
+	route := CoordinatorRoute(event.Topic)
+	if route == "" {
+		return Refusal(fmt.Errorf("the coordinator takes the topics %s, %s and %s, not %q",
+			cloudevent.TopicSaga, cloudevent.TopicTCC, cloudevent.Topic2PC, event.Topic))
+	}
+	header := make(http.Header, 4)
+	for name, value := range event.Headers() {
+		header.Set(name, value)
+	}
+	return c.post(ctx, c.base.JoinPath(route).String(), header, event.Payload)
+}

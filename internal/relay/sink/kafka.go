@@ -1,0 +1,117 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/tejime/tejime/internal/relay/cloudevent"
+)
+
+// A kafka produces each event to its topic, keyed by its ordering key, and
+// waits for all in-sync replicas.
+type kafka struct{ client *kgo.Client }
+
+func newKafka(u *url.URL) (Sink, error) {
+	if err := onlyParameters(u, "broker", "sasl", "max_message_bytes"); err != nil {
+		return nil, err
+	}
+	query := u.Query()
+	options := []kgo.Opt{
+		kgo.ClientID("tejime-relay"),
+		kgo.SeedBrokers(append([]string{u.Host}, query["broker"]...)...),
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.ProducerLinger(0), // a key's next event waits for this one
+		// The outbox keeps what fails and sends it again, so the client must not.
+		kgo.AllowIdempotentProduceCancellation(),
+		kgo.UnknownTopicRetries(1),
+	}
+	if u.Scheme == "kafka+tls" {
+		options = append(options, kgo.DialTLS())
+	}
+	if text := query.Get("max_message_bytes"); text != "" {
+		limit, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return nil, fmt.Errorf("max_message_bytes is %q; give the topic's max.message.bytes as a number", text)
+		}
+		options = append(options, kgo.ProducerBatchMaxBytes(int32(limit)))
+	}
+	if u.User != nil || query.Has("sasl") {
+		mechanism, err := saslMechanism(query.Get("sasl"), u.User)
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, kgo.SASL(mechanism))
+	}
+	client, err := kgo.NewClient(options...)
+	if err != nil {
+		return nil, fmt.Errorf("setting up the Kafka client: %w", err)
+	}
+	return kafka{client}, nil
+}
+
+func saslMechanism(name string, user *url.Userinfo) (sasl.Mechanism, error) {
+	password, _ := user.Password()
+	switch name {
+	case "plain":
+		return plain.Auth{User: user.Username(), Pass: password}.AsMechanism(), nil
+	case "scram-sha-256":
+		return scram.Auth{User: user.Username(), Pass: password}.AsSha256Mechanism(), nil
+	case "scram-sha-512":
+		return scram.Auth{User: user.Username(), Pass: password}.AsSha512Mechanism(), nil
+	}
+	return nil, errors.New("a Kafka sink with a user needs ?sasl= with plain, scram-sha-256 or scram-sha-512")
+}
+
+func (k kafka) Close() { k.client.Close() }
+
+func (k kafka) Send(ctx context.Context, event *cloudevent.Event) error {
+	result := make(chan error, 1)
+	k.client.Produce(ctx, record(event), func(_ *kgo.Record, err error) { result <- err })
+	select {
+	case err := <-result:
+		return kafkaFailure(err)
+	case <-ctx.Done():
+		return kafkaFailure(ctx.Err())
+	}
+}
+
+func record(event *cloudevent.Event) *kgo.Record {
+	r := &kgo.Record{Topic: event.Topic, Value: event.Payload}
+	if r.Value == nil {
+		r.Value = []byte{} // a null value would delete the key from a compacted topic
+	}
+	if event.OrderingKey != "" {
+		r.Key = []byte(event.OrderingKey)
+	}
+	for name, value := range event.Attributes() {
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: "ce_" + name, Value: []byte(value)})
+	}
+	for name, value := range event.Headers() {
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
+	}
+	return r
+}
+
+func kafkaFailure(err error) error {
+	if err == nil {
+		return nil
+	}
+	reply, _ := errors.AsType[*kerr.Error](err)
+	switch reply {
+	case kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTopicException:
+		return Refusal(err)
+	case kerr.UnknownTopicOrPartition, kerr.TopicAuthorizationFailed:
+		return err
+	}
+	// One partition can be down while the others work.
+	return outage(fmt.Errorf("no acknowledgement from Kafka: %w", err))
+}

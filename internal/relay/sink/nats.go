@@ -1,0 +1,155 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tejime/tejime/internal/relay/cloudevent"
+)
+
+// JetStream's error codes for a message and a header over the stream's limit.
+const (
+	jetStreamMessageTooLarge jetstream.ErrorCode = 10054
+	jetStreamHeaderTooLarge  jetstream.ErrorCode = 10097
+)
+
+// A jetStream publishes each event under its topic and waits until a stream
+// has stored it.
+type jetStream struct {
+	conn      *nats.Conn
+	publisher jetstream.Publisher
+
+	mu sync.Mutex
+	// link ends when the connection drops, as no reply can come after that.
+	link     context.Context
+	dropLink context.CancelFunc
+}
+
+func (j *jetStream) currentLink() context.Context {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.link == nil || j.link.Err() != nil {
+		j.link, j.dropLink = context.WithCancel(context.Background())
+	}
+	return j.link
+}
+
+func (j *jetStream) disconnected(*nats.Conn, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.dropLink != nil {
+		j.dropLink()
+	}
+}
+
+func newJetStream(u *url.URL) (Sink, error) {
+	if err := onlyParameters(u, "server", "credentials", "cacertfile"); err != nil {
+		return nil, err
+	}
+	servers, err := natsServers(u)
+	if err != nil {
+		return nil, err
+	}
+	j := &jetStream{}
+	if j.conn, err = nats.Connect(servers, append(natsOptions(u), nats.DisconnectErrHandler(j.disconnected))...); err != nil {
+		return nil, fmt.Errorf("setting up the NATS client: %w", err)
+	}
+	if j.publisher, err = jetstream.New(j.conn); err != nil {
+		j.Close()
+		return nil, fmt.Errorf("setting up JetStream: %w", err)
+	}
+	return j, nil
+}
+
+// natsServers lists the servers as the client takes them, separated by commas.
+func natsServers(u *url.URL) (string, error) {
+	var servers []string
+	for _, host := range append([]string{u.Host}, u.Query()["server"]...) {
+		server := (&url.URL{Scheme: "nats", User: u.User, Host: host}).String()
+		if _, err := url.Parse(server); err != nil || strings.Contains(host, ",") {
+			return "", fmt.Errorf("the NATS server %q is not HOST:PORT; name each further one with ?server=", host)
+		}
+		servers = append(servers, strings.ReplaceAll(server, ",", "%2C"))
+	}
+	return strings.Join(servers, ","), nil
+}
+
+func natsOptions(u *url.URL) []nats.Option {
+	options := []nats.Option{
+		nats.Name("tejime relay"),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(500 * time.Millisecond),
+		nats.IgnoreAuthErrorAbort(),
+		// The outbox is the buffer.
+		nats.ReconnectBufSize(-1),
+		// The default writes to stderr.
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+	}
+	if u.Scheme == "nats+tls" {
+		options = append(options, nats.Secure())
+	}
+	if file := u.Query().Get("credentials"); file != "" {
+		options = append(options, nats.UserCredentials(file))
+	}
+	if file := u.Query().Get("cacertfile"); file != "" {
+		options = append(options, nats.RootCAs(file))
+	}
+	return options
+}
+
+func (j *jetStream) Close() { j.conn.Close() }
+
+func (j *jetStream) Send(ctx context.Context, event *cloudevent.Event) error {
+	if !isPlainSubject(event.Topic) {
+		return Refusal(fmt.Errorf("the topic %q is not a plain NATS subject: no spaces, wildcards, empty parts, or leading $ or _", event.Topic))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(j.currentLink(), cancel)()
+	if !j.conn.IsConnected() {
+		return outage(fmt.Errorf("not connected to NATS: %w", cmp.Or(j.conn.LastError(), nats.ErrNoServers)))
+	}
+	message := &nats.Msg{Subject: event.Topic, Data: event.Payload, Header: make(nats.Header, 12)}
+	event.WriteText(message.Header.Set)
+	message.Header["ce-datacontenttype"] = message.Header["content-type"]
+	message.Header[jetstream.MsgIDHeader] = message.Header["ce-id"]
+	_, err := j.publisher.PublishMsg(ctx, message, jetstream.WithRetryAttempts(0))
+	if err == nil {
+		return nil
+	}
+	api, _ := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, nats.ErrMaxPayload),
+		api != nil && (api.ErrorCode == jetStreamMessageTooLarge || api.ErrorCode == jetStreamHeaderTooLarge):
+		return Refusal(err)
+	case !j.conn.IsConnected(), errors.Is(err, context.Canceled):
+		return outage(errors.New("the connection to NATS was lost"))
+	case api != nil && api.Code == http.StatusServiceUnavailable:
+		return outage(err)
+	case errors.Is(err, jetstream.ErrNoStreamResponse):
+		// Also what a stream that is electing a leader looks like.
+		return fmt.Errorf("no stream takes the subject %q: %w", event.Topic, err)
+	}
+	return err
+}
+
+// isPlainSubject also keeps a topic from addressing the server's own API.
+func isPlainSubject(subject string) bool {
+	for token := range strings.SplitSeq(subject, ".") {
+		if token == "" || token == "*" || token == ">" {
+			return false
+		}
+	}
+	return subject[0] != '$' && subject[0] != '_' && !strings.ContainsFunc(subject, func(r rune) bool { return r <= ' ' })
+}

@@ -1,0 +1,9 @@
+-- version 1
+-- The events that each consumer has handled. Times are in milliseconds since 1970.
+CREATE TABLE IF NOT EXISTS tejime_inbox (
+  consumer   TEXT COLLATE "C" NOT NULL,
+  event_id   TEXT COLLATE "C" NOT NULL,
+  expires_ms BIGINT NOT NULL,
+  PRIMARY KEY (consumer, event_id)
+);
+CREATE INDEX IF NOT EXISTS tejime_inbox_expiry ON tejime_inbox (expires_ms);
