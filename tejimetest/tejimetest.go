@@ -42,6 +42,11 @@ func WithSigningKey(key string) Option { return func(c *Coordinator) { c.Signing
 // WithRetention sets how long finished transactions are kept.
 func WithRetention(d time.Duration) Option { return func(c *Coordinator) { c.config.Retention = d } }
 
+// WithResource names a database for 2PC, by its postgres:// or mysql:// URL.
+func WithResource(name, url string) Option {
+	return func(c *Coordinator) { c.config.Resources = append(c.config.Resources, name+"="+url) }
+}
+
 // WithLogger sets where the coordinator logs. [New] logs to the test, [Start] nowhere.
 func WithLogger(logger *slog.Logger) Option { return func(c *Coordinator) { c.config.Logger = logger } }
 

@@ -48,6 +48,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&config.Data, "data", config.Data, "the `DIR` for this node's files")
 	flags.StringVar(&config.Store, "store", config.Store, "where the log is kept: embedded, raft or a postgres:// `URL`")
 	flags.StringSliceVar(&config.Peers, "peers", nil, "with --store raft, the `HOST:PORT` of every node")
+	flags.StringArrayVar(&config.Resources, "resource", nil, "a database for 2PC, as `NAME=URL`; repeat it for each")
 	flags.DurationVar(&config.Retention, "retention", config.Retention, "how long a finished transaction is kept, and its id stays taken")
 	flags.DurationVar(&config.SnapshotHold, "snapshot-hold", config.SnapshotHold, "the longest that a snapshot's reader can stall commits")
 	flags.IntVar(&config.Limits.Backlog, "max-backlog", config.Limits.Backlog, "the most unfinished transactions on this node")

@@ -4,7 +4,9 @@ package httpapi
 import (
 	"log/slog"
 	"net/http"
+	"slices"
 
+	"github.com/tejime/tejime/internal/access"
 	"github.com/tejime/tejime/internal/clock"
 	"github.com/tejime/tejime/internal/cluster"
 	"github.com/tejime/tejime/internal/engine"
@@ -12,7 +14,6 @@ import (
 	"github.com/tejime/tejime/internal/snapshot"
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/txn"
-	"github.com/tejime/tejime/internal/wire"
 )
 
 // Config is what the API serves.
@@ -20,6 +21,7 @@ type Config struct {
 	ClusterID string
 	Address   string // this node's, as its peers know it
 	StoreKind string
+	Raft      Membership // nil on the other stores
 
 	Engine    *engine.Engine
 	Cluster   *cluster.Node
@@ -37,14 +39,6 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Resources are the databases that can take part in 2PC.
-type Resources interface {
-	// Check says why a name cannot be used, if it cannot.
-	Check(name string) error
-	// Statements is a view.Statements.
-	Statements(t *txn.Transaction, branch int) *wire.SQL
-}
-
 // An API is an http.Handler.
 type API struct {
 	config Config
@@ -57,29 +51,29 @@ func New(config Config) *API {
 	waits := []string{"wait", "until"}
 	filters := []string{"status", "mode", "attention", "label", "since", "until", "limit", "cursor"}
 	a.routes = []route{
-		newRoute("POST /v1/sagas", a.start(txn.Saga), waits...),
-		newRoute("POST /v1/tcc", a.start(txn.TCC), waits...),
-		newRoute("POST /v1/2pc", a.start(txn.TwoPC), waits...),
-		newRoute("GET /v1/transactions", a.list, filters...),
-		newRoute("GET /v1/transactions/{id}", a.show, waits...),
-		newRoute("GET /v1/transactions/{id}/history", a.history),
-		newRoute("POST /v1/transactions/{id}/branches", a.addBranch, waits...),
-		newRoute("POST /v1/transactions/{id}/commit", a.commit, waits...),
-		newRoute("POST /v1/transactions/{id}/abort", a.abort, waits...),
-		newRoute("POST /v1/transactions/{id}/retry", a.retry, waits...),
-		newRoute("POST /v1/transactions/{id}/branches/{name}/result", a.report, waits...),
-		newRoute("POST /v1/transactions/{id}/branches/{name}/resolve", a.resolve, waits...),
-		newRoute("POST /v1/snapshots", a.openSnapshot),
-		newRoute("DELETE /v1/snapshots/{id}", a.releaseSnapshot),
-		newRoute("GET /v1/time", a.time),
-		newRoute("GET /v1/time/status", a.timeStatus),
-		newRoute("GET /v1/horizon", a.horizon),
-		newRoute("GET /v1/cluster", a.cluster),
-		newRoute("GET /healthz", a.alive),
-		newRoute("GET /readyz", a.ready),
-		newRoute("GET /metrics", a.metrics),
-		newRoute("GET /openapi.json", a.describe),
+		newRoute("POST /v1/sagas", access.Client, a.start(txn.Saga), waits...),
+		newRoute("POST /v1/tcc", access.Client, a.start(txn.TCC), waits...),
+		newRoute("POST /v1/2pc", access.Client, a.start(txn.TwoPC), waits...),
+		newRoute("GET /v1/transactions", access.Reader, a.list, filters...),
+		newRoute("GET /v1/transactions/{id}", access.Reader, a.show, waits...),
+		newRoute("GET /v1/transactions/{id}/history", access.Reader, a.history),
+		newRoute("POST /v1/transactions/{id}/branches", access.Client, a.addBranch, waits...),
+		newRoute("POST /v1/transactions/{id}/commit", access.Client, a.commit, waits...),
+		newRoute("POST /v1/transactions/{id}/abort", access.Client, a.abort, waits...),
+		newRoute("POST /v1/transactions/{id}/retry", access.Operator, a.retry, waits...),
+		newRoute("POST /v1/transactions/{id}/branches/{name}/result", access.Client, a.report, waits...),
+		newRoute("POST /v1/transactions/{id}/branches/{name}/resolve", access.Operator, a.resolve, waits...),
+		newRoute("POST /v1/snapshots", access.Client, a.openSnapshot),
+		newRoute("DELETE /v1/snapshots/{id}", access.Client, a.releaseSnapshot),
+		newRoute("GET /v1/time", access.Reader, a.time),
+		newRoute("GET /v1/time/status", access.Reader, a.timeStatus),
+		newRoute("GET /v1/horizon", access.Reader, a.horizon),
+		newRoute("GET /healthz", access.Anyone, a.alive),
+		newRoute("GET /readyz", access.Anyone, a.ready),
+		newRoute("GET /metrics", access.Reader, a.metrics),
+		newRoute("GET /openapi.json", access.Anyone, a.describe),
 	}
+	a.routes = slices.Concat(a.routes, a.resourceRoutes(), a.clusterRoutes())
 	return a
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tejime/tejime/internal/access"
 	"github.com/tejime/tejime/internal/wire"
 )
 
@@ -12,15 +13,16 @@ import (
 // would miss an id that is a slash, and answers 404 and 405 in plain text.
 type route struct {
 	pattern    string
+	role       access.Role // the least that may use it
 	method     string
 	segments   []string
 	parameters []string // of the query
 	serve      func(*exchange) error
 }
 
-func newRoute(pattern string, serve func(*exchange) error, parameters ...string) route {
+func newRoute(pattern string, role access.Role, serve func(*exchange) error, parameters ...string) route {
 	method, path, _ := strings.Cut(pattern, " ")
-	return route{pattern: pattern, method: method, segments: strings.Split(path, "/"), parameters: parameters, serve: serve}
+	return route{pattern: pattern, role: role, method: method, segments: strings.Split(path, "/"), parameters: parameters, serve: serve}
 }
 
 // match finds the request's route, and sets the path's values in x.

@@ -50,25 +50,3 @@ func (a *API) horizon(x *exchange) error {
 	}
 	return reply(x, http.StatusOK, wire.Horizon{Cluster: a.config.ClusterID, Horizon: horizon})
 }
-
-func (a *API) cluster(x *exchange) error {
-	ctx, cancel := context.WithTimeout(x.r.Context(), answerTimeout)
-	defer cancel()
-	partitions, err := a.config.Store.Partitions(ctx)
-	if err != nil {
-		return err
-	}
-	shown := wire.Cluster{
-		Cluster: a.config.ClusterID, Store: a.config.StoreKind, Node: a.config.Address,
-		TimePrimary: a.config.Clock.Status().Primary,
-	}
-	owned := map[string]int{}
-	for _, p := range partitions {
-		shown.Partitions = append(shown.Partitions, wire.Partition{Owner: p.Owner, Epoch: p.Epoch, Horizon: p.Horizon})
-		owned[p.Owner]++
-	}
-	for _, m := range a.config.Cluster.Members() {
-		shown.Nodes = append(shown.Nodes, wire.Node{Address: m.Address, Live: m.Live, Partitions: owned[m.Address]})
-	}
-	return reply(x, http.StatusOK, shown)
-}

@@ -20,6 +20,11 @@ type Config struct {
 	Store string
 	Peers []string
 
+	// Resources are the databases for 2PC, each as NAME=URL.
+	Resources []string
+	// Relays are outbox relays to run in the node, each as SOURCE-URL,SINK-URL.
+	Relays []string
+
 	Retention    time.Duration
 	SnapshotHold time.Duration
 	Limits       engine.Limits

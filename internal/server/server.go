@@ -39,13 +39,15 @@ type Node struct {
 	registry  *prometheus.Registry
 	recorder  *telemetry.Recorder
 
-	front     *front
-	store     openStore
-	peers     *peer.Client
-	clusterID string
-	clock     *clock.Node
-	engine    *engine.Engine
-	cluster   *cluster.Node
+	front         *front
+	store         openStore
+	peers         *peer.Client
+	peerTransport *http.Transport
+	clusterID     string
+	resources     resources
+	clock         *clock.Node
+	engine        *engine.Engine
+	cluster       *cluster.Node
 
 	failed   chan error
 	stopping atomic.Bool
@@ -76,7 +78,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	n.onClose(n.front.close)
 	n.address = cmp.Or(n.config.Advertise, n.front.address())
 	transport := &http.Transport{MaxIdleConnsPerHost: 1024, IdleConnTimeout: time.Minute, DisableCompression: true}
-	n.peers = peer.NewClient(transport)
+	n.peerTransport, n.peers = transport, peer.NewClient(transport)
 	n.onClose(transport.CloseIdleConnections)
 
 	if err := n.openStore(ctx); err != nil {
@@ -87,7 +89,14 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if err := n.identify(ctx); err != nil {
 		return err
 	}
+	if err := n.openResources(); err != nil {
+		return err
+	}
 	if err := n.startCore(participants); err != nil {
+		return err
+	}
+	n.watchResources()
+	if err := n.startRelays(); err != nil {
 		return err
 	}
 	n.front.peers.Handle(peer.HoldsPath, peer.Holds(snapshot.Local{Engine: n.engine}))
@@ -145,7 +154,7 @@ func (n *Node) startCore(participants engine.Caller) (err error) {
 
 	n.engine = engine.New(engine.Config{
 		Cluster: n.clusterID, Scheduler: n.scheduler, Store: n.store, Clock: n.clock,
-		Participants: participants, Resources: noResources{},
+		Participants: participants, Resources: n.resources,
 		Observer: n.recorder, Logger: n.config.Logger, Limits: n.config.Limits,
 		Dropped: func() { n.cluster.Nudge() },
 	})
@@ -178,9 +187,9 @@ func (n *Node) otherNodes(members *cluster.Node) []string {
 
 func (n *Node) newAPI() http.Handler {
 	return httpapi.New(httpapi.Config{
-		ClusterID: n.clusterID, Address: n.address, StoreKind: n.store.kind,
+		ClusterID: n.clusterID, Address: n.address, StoreKind: n.store.kind, Raft: n.store.membership,
 		Engine: n.engine, Cluster: n.cluster, Store: n.store, Clock: n.clock, Peers: n.peers,
-		Resources: noResources{},
+		Resources: n.resources,
 		Snapshots: snapshot.New(snapshot.Config{
 			Scheduler: n.scheduler, Clock: n.clock, Store: n.store, Owners: n.owners,
 			NewID:    func() string { return httpapi.NewSnapshotID(n.address) },

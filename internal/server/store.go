@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tejime/tejime/internal/httpapi"
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/store/pebble"
 )
@@ -13,8 +14,9 @@ const storeEmbedded = "embedded"
 // An openStore is a store, and what a node needs to know about its kind.
 type openStore struct {
 	store.Store
-	kind string
-	full func() bool
+	kind       string
+	full       func() bool
+	membership httpapi.Membership // of a Raft store
 }
 
 func (s openStore) lone() bool { return s.kind == storeEmbedded }

@@ -1,0 +1,3 @@
+package server
+
+func (n *Node) startRelays() error { return nil }
