@@ -69,7 +69,7 @@ func Example() {
 	defer pool.Close()
 	service, err := stockService(context.Background(), pool, exampleKey)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	deliver(service, pool, "order-1", "try")
@@ -93,14 +93,14 @@ func ExampleBarrier_Do() {
 	defer pool.Close()
 	db, err := sqldb.New(context.Background(), pool)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if err := db.CreateTables(context.Background()); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	barrier, err := participant.New(db, participant.Config{Keys: []string{exampleKey}})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	handler := func(w http.ResponseWriter, r *http.Request) {
@@ -143,7 +143,7 @@ func ExampleBarrier_Do() {
 func ExampleParseRef() {
 	ref, err := participant.ParseRef("tokyo/order%2F7/2026-01-02T03:04:05.000000000Z/stock")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(ref.Transaction, ref.Branch)
 	// Output: order/7 stock
@@ -154,11 +154,11 @@ const exampleKey = "not a secret, only an example"
 func openStock() *sql.DB {
 	pool, err := sql.Open("sqlite", ":memory:")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	pool.SetMaxOpenConns(1) // each connection would have a memory of its own
 	if _, err := pool.Exec("CREATE TABLE stock (sku TEXT, free INTEGER, held INTEGER); INSERT INTO stock VALUES ('A', 3, 0)"); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	return pool
 }
@@ -173,13 +173,13 @@ func deliver(service http.Handler, pool *sql.DB, id, op string) {
 	r.Header.Set("Tejime-Branch", "stock")
 	r.Header.Set("Tejime-Op", op)
 	if err := participant.Sign(r, []byte(body), exampleKey); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	w := httptest.NewRecorder()
 	service.ServeHTTP(w, r)
 	var free, held int
 	if err := pool.QueryRow("SELECT free, held FROM stock").Scan(&free, &held); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Printf("%s %s: %d; free %d, held %d\n", id, op, w.Code, free, held)
 }

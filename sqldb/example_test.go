@@ -15,16 +15,16 @@ func Example() {
 	ctx := context.Background()
 	pool, err := sql.Open("sqlite", ":memory:")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer pool.Close()
 
 	db, err := sqldb.New(ctx, pool) // with pgx: db := pgxdb.New(pool)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if err := db.CreateTables(ctx); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	var rows int

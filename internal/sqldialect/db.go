@@ -24,6 +24,22 @@ type Row interface {
 	Scan(dest ...any) error
 }
 
+// Rows is a driver's cursor over a result.
+type Rows interface {
+	Row
+	Next() bool
+}
+
+// VisitRows is the loop of a driver's [Querier.Each].
+func VisitRows(rows Rows, visit func(Row) error) error {
+	for rows.Next() {
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // A Driver adapts a connection pool whose transactions have the type Tx.
 type Driver[Tx any] interface {
 	Querier

@@ -1,6 +1,7 @@
 package sqldialect
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -50,12 +51,7 @@ func (q stdQuerier) Each(ctx context.Context, visit func(Row) error, query strin
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() {
-		if err := visit(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return cmp.Or(VisitRows(rows, visit), rows.Err())
 }
 
 type stdDriver struct {

@@ -3,6 +3,7 @@
 package pgxdb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -55,12 +56,7 @@ func (q querier) Each(ctx context.Context, visit func(sqldialect.Row) error, que
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() {
-		if err := visit(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return cmp.Or(sqldialect.VisitRows(rows, visit), rows.Err())
 }
 
 type driver struct {
