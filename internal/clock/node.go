@@ -116,6 +116,7 @@ func start(config Config, hardware source) (*Node, error) {
 		Daemon: config.Registers == nil, Lone: config.Lone,
 		Poll: config.Poll, Renew: config.Renew, Horizon: config.Horizon, MaxJump: config.MaxJump,
 	}, env{n}, left)
+	n.tasks.Go(func() { n.waiters.run(n.ctx) })
 	if config.Conn != nil {
 		n.network = newNetwork(n)
 		n.tasks.Go(n.network.listen)
@@ -125,7 +126,6 @@ func start(config Config, hardware source) (*Node, error) {
 			return nil, errors.Join(fmt.Errorf("registering the clock's metrics: %w", err), n.Close())
 		}
 	}
-	n.tasks.Go(n.waiters.run)
 	n.tasks.Go(n.monitor.run)
 	n.tick()
 	return n, nil
@@ -201,7 +201,6 @@ func (n *Node) shutDown() error {
 	n.page.Store(bound.Snapshot{})
 	n.mu.Unlock()
 
-	n.waiters.stop()
 	if n.config.Conn != nil {
 		_ = n.config.Conn.Close() // its owner may have closed it already
 	}

@@ -2,6 +2,7 @@ package clock
 
 import (
 	"container/heap"
+	"context"
 	"sync"
 	"time"
 
@@ -10,10 +11,15 @@ import (
 	"github.com/tejime/tejime/internal/instant"
 )
 
+// shortestTimer is the wait below which looking again is cheaper than a timer.
+// A lone node's commit wait is always below it.
+const shortestTimer = 3 * time.Microsecond
+
 // waiters calls functions as their instants pass, on one goroutine and one timer.
 type waiters struct {
 	now   func() (instant.Interval, error)
 	timer finetimer.Timer
+	wake  chan struct{}
 
 	mu    sync.Mutex
 	queue waiterHeap
@@ -27,7 +33,7 @@ type waiter struct {
 }
 
 func newWaiters(now func() (instant.Interval, error)) *waiters {
-	return &waiters{now: now, timer: finetimer.New()}
+	return &waiters{now: now, timer: finetimer.New(), wake: make(chan struct{}, 1)}
 }
 
 func (w *waiters) add(after instant.Instant, fn func()) {
@@ -53,18 +59,41 @@ func (w *waiters) arm() {
 	if w.running || len(w.queue) == 0 {
 		return
 	}
-	if now, err := w.now(); err == nil {
-		var wait time.Duration
-		if after := w.queue[0].after; after >= now.Earliest {
-			wait = bound.Until(now, after)
-		}
+	now, err := w.now()
+	if err != nil {
+		return
+	}
+	if wait := bound.Until(now, max(w.queue[0].after, now.Earliest)); wait < shortestTimer {
+		w.signal()
+	} else {
 		w.timer.Set(wait)
 	}
 }
 
-func (w *waiters) run() {
+func (w *waiters) signal() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// run makes the calls until ctx ends.
+func (w *waiters) run(ctx context.Context) {
+	var relay sync.WaitGroup
+	defer relay.Wait()
+	defer w.timer.Close()
+	relay.Go(func() {
+		for w.timer.Wait() {
+			w.signal()
+		}
+	})
 	var due []func()
-	for w.timer.Wait() {
+	for {
+		select {
+		case <-w.wake:
+		case <-ctx.Done():
+			return
+		}
 		for due = w.takeDue(due[:0]); len(due) > 0; due = w.takeDue(due[:0]) {
 			for _, fn := range due {
 				fn()
@@ -87,8 +116,6 @@ func (w *waiters) takeDue(due []func()) []func() {
 	w.arm()
 	return due
 }
-
-func (w *waiters) stop() { w.timer.Close() }
 
 type waiterHeap []waiter
 

@@ -27,10 +27,12 @@ type machine struct {
 
 	own, shared bound.Snapshot
 	orphan      bound.Snapshot  // in a deleted file that a reader still has mapped
+	stalled     bound.Snapshot  // loaded by a reader that has yet to read the counter
 	commit      instant.Instant // the timestamp in commit wait
 
-	lag                          time.Duration // added to every packet it sends
-	offNetwork, offStore, paused time.Duration // until when
+	lag                          time.Duration      // added to every packet it sends
+	offNetwork, offStore, paused time.Duration      // until when
+	onSwap                       func(value []byte) // optional
 }
 
 func (m *machine) Read() bound.Reading {
@@ -81,6 +83,9 @@ func (m *machine) Load(done func(store.Register, error)) {
 }
 
 func (m *machine) Swap(version uint64, value []byte, done func(error)) {
+	if m.onSwap != nil {
+		m.onSwap(value)
+	}
 	m.callStore(m, func() error {
 		if m.stored.Version != version {
 			return store.ErrConflict
@@ -96,6 +101,9 @@ func (m *machine) Publish(own, shared bound.Snapshot) {
 	changed := own.Epoch != m.own.Epoch || own.Firm != m.own.Firm
 	if changed {
 		m.probe()
+	}
+	if m.chance(0.2) {
+		m.stalled = m.shared
 	}
 	m.own, m.shared = own, shared
 	if changed {
@@ -136,7 +144,7 @@ func (m *machine) reboot() {
 	m.kill()
 	m.count, m.since = max(0, m.shared.Count+m.between(-time.Second, 3*time.Second)), m.now
 	m.identity = bound.Identity{Boot: m.Random(), VM: 1}
-	m.orphan = bound.Snapshot{}
+	m.orphan, m.stalled = bound.Snapshot{}, bound.Snapshot{}
 }
 
 func (m *machine) setRate(ppm float64) {

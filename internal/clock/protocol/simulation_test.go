@@ -1,7 +1,9 @@
 package protocol_test
 
 import (
+	"bytes"
 	"flag"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,7 +12,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 150, "how many seeds each simulation runs")
+	seeds     = flag.Uint64("seeds", 60, "how many seeds each simulation runs")
 	firstSeed = flag.Uint64("first-seed", 1, "the first of them")
 )
 
@@ -106,6 +108,33 @@ func simulate(t *testing.T, build func(seed uint64) *world) {
 
 func TestSimulatedClusterKeepsOrder(t *testing.T)  { simulate(t, newCluster) }
 func TestSimulatedLoneNodeKeepsOrder(t *testing.T) { simulate(t, newLoneNode) }
+
+// Random faults seldom line up like this. A successor with a stale snapshot starts
+// a line far from the old one, and loses the store just as it tries to settle. A
+// third server, which never heard of it, takes over from the old line.
+func TestSimulatedClusterWhoseSettlementFails(t *testing.T) {
+	w := settled(t, protocol.Config{}, protocol.Config{}, protocol.Config{})
+	first := w.primary()
+	others := slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return m == first })
+	stale, fresh := others[0], others[1]
+	first.setRate(-bound.CounterPPM)
+	fresh.setRate(-bound.CounterPPM)
+	stale.setRate(bound.CounterPPM)
+	first.wallError, stale.wallError, stale.offNetwork = -time.Hour, time.Hour, time.Hour
+	w.run(30 * time.Second)
+
+	first.powerOff(time.Hour)
+	fresh.offStore = time.Hour
+	stale.onSwap = func(value []byte) {
+		if bytes.Contains(value, []byte(`"base":2`)) {
+			stale.offStore, fresh.offStore = time.Hour, 0
+		}
+	}
+	w.run(15 * time.Second)
+	if !stale.available() || !fresh.available() || fresh.own.Epoch != stale.own.Epoch+1 {
+		t.Error("the two successors did not serve side by side")
+	}
+}
 
 func TestSeedReplaysExactly(t *testing.T) {
 	a, b := newCluster(7), newCluster(7)

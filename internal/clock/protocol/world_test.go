@@ -143,20 +143,26 @@ func (w *world) violate(format string, args ...any) {
 
 // read is a call to Now on a machine, through one of its snapshots.
 func (w *world) read(m *machine, s *bound.Snapshot) (instant.Interval, bool) {
-	o := &w.oracle
-	o.calls++
+	w.oracle.calls++
 	now, err := s.Now(m.Read())
-	switch {
-	case err != nil:
-		o.failures++
+	if err != nil {
+		w.oracle.failures++
 		return now, false
+	}
+	w.check(m, now)
+	w.oracle.widest = max(w.oracle.widest, bound.Epsilon(now))
+	return now, true
+}
+
+func (w *world) check(m *machine, now instant.Interval) {
+	o := &w.oracle
+	switch {
 	case now.Latest <= o.released:
 		w.violate("%s would stamp a commit %v before one already released", m.name, o.released.Sub(now.Latest))
 	case now.Latest <= o.passed:
 		w.violate("%s has a Latest %v before an earlier call's Earliest", m.name, o.passed.Sub(now.Latest))
 	}
-	o.passed, o.widest = max(o.passed, now.Earliest), max(o.widest, bound.Epsilon(now))
-	return now, true
+	o.passed = max(o.passed, now.Earliest)
 }
 
 // probe reads every clock twice at one moment, which compares every pair in
@@ -170,8 +176,10 @@ func (w *world) probe() {
 			if m.host != nil {
 				w.read(m, &m.own)
 			}
-			if m.orphan.Epoch != 0 {
-				w.read(m, &m.orphan)
+			for _, old := range [...]*bound.Snapshot{&m.orphan, &m.stalled} {
+				if now, err := old.Now(m.Read()); err == nil {
+					w.check(m, now)
+				}
 			}
 			if now, ok := w.read(m, &m.shared); ok && now.Earliest > m.commit {
 				w.oracle.released, m.commit = max(w.oracle.released, m.commit), now.Latest

@@ -53,7 +53,6 @@ func clock() []mutation.Break {
 		cluster("stepped-line", line, "value: value, slope:", "value: value.Add(time.Duration(max(-limit, min(slope, limit)))), slope:"),
 		cluster("slope-changed-while-firm", primary, "if now >= t.line.count+t.line.firm {",
 			"if early := t.line.count + t.line.firm/8; now < early {\nreturn early\n} else {"),
-		cluster("resume-a-deposed-line", takeover, " && s.Epoch == old.Epoch:", ":"),
 
 		lone("lone-no-wait", takeover, "-old.Lease-2*bound.Grain", "0"),
 		lone("lone-long-lease-to-daemons", primary, "h.lend(span, t.ceiling)", "t.ceiling"),

@@ -1,0 +1,110 @@
+// Package daemon is "tejime time daemon": the clock on a host that runs no node.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tejime/tejime/internal/clock"
+)
+
+// Config holds the daemon's flags.
+type Config struct {
+	Servers       []string // HOST:PORT, or a URL with a port
+	Dir           string
+	Secret        string
+	MetricsListen string // optional
+}
+
+// Check reports a mistake in the flags.
+func (c Config) Check() error {
+	if c.Dir == "" {
+		return errors.New("--dir is empty; name a folder for the shared file")
+	}
+	_, err := c.addresses()
+	return err
+}
+
+func (c Config) addresses() ([]string, error) {
+	if len(c.Servers) == 0 {
+		return nil, errors.New("--server is empty; give the nodes' HOST:PORT")
+	}
+	var addresses []string
+	for i, server := range c.Servers {
+		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+			server = "udp://" + server
+		}
+		u, err := url.Parse(server)
+		if err != nil || u.Hostname() == "" || !isPort(u.Port()) {
+			// A URL may hold a password, so the value is left out.
+			return nil, fmt.Errorf("--server number %d needs a host and a port, as in node-1:7480", i+1)
+		}
+		addresses = append(addresses, u.Host)
+	}
+	return addresses, nil
+}
+
+func isPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port != 0
+}
+
+// Run publishes time until ctx ends.
+func Run(ctx context.Context, config Config, log *slog.Logger) error {
+	servers, err := config.addresses()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(config.Dir, 0o755); err != nil {
+		return fmt.Errorf("%w; choose a folder that you may write to with --dir", err)
+	}
+	registry := prometheus.NewRegistry()
+	if config.MetricsListen != "" {
+		stop, err := serveMetrics(config.MetricsListen, registry)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	conn, err := net.ListenUDP("udp", nil)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	node, err := clock.Start(clock.Config{
+		Dir: config.Dir, Conn: conn, Servers: func() []string { return servers }, Secret: config.Secret, Logger: log, Metrics: registry,
+	})
+	if err != nil {
+		return err
+	}
+	if node.Ready(ctx) == nil {
+		log.Info("publishing cluster time", "file", filepath.Join(config.Dir, clock.FileName), "primary", node.Status().Primary)
+	}
+	<-ctx.Done()
+	return node.Close()
+}
+
+func serveMetrics(address string, registry *prometheus.Registry) (stop func(), err error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-listen: %w", err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }() // it returns only when stopped
+	return func() { _ = server.Close() }, nil
+}
