@@ -42,7 +42,7 @@ func problemOf(err error) *problemError {
 		return problemf(wire.CodeMalformed, "%v", err)
 	case errors.Is(err, store.ErrNotFound):
 		return problemf(wire.CodeNotFound, "no such transaction: it was never seen, or is past retention; this does not mean that it aborted")
-	case errors.Is(err, txn.ErrNoBranch):
+	case errors.Is(err, txn.ErrNoBranch), errors.Is(err, txn.ErrOtherRun):
 		return problemf(wire.CodeNotFound, "%v", err)
 	case errors.Is(err, txn.ErrReused):
 		return problemf(wire.CodeIDReused, "%v; repeat the first request exactly, or choose another", err)

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/jsonvalue"
 	"github.com/tejime/tejime/internal/txn"
 	"github.com/tejime/tejime/internal/wire"
@@ -121,6 +122,8 @@ func describe(t reflect.Type) string {
 		return "of another type"
 	case t == reflect.TypeFor[wire.Duration]():
 		return `a duration in quotes, such as "30s"`
+	case t == reflect.TypeFor[instant.Instant]():
+		return "an RFC 3339 time"
 	case t == reflect.TypeFor[wire.Operation]():
 		return `a URL, or an object with a "url"`
 	}

@@ -29,14 +29,14 @@ func Commit(body []byte, _ Origin) (txn.Event, error) {
 // Abort reads a request to abort.
 func Abort(body []byte, from Origin) (txn.Event, error) {
 	request, err := Decode[wire.Intervention](body)
-	return txn.AbortRequested{Reason: request.Reason, By: cmp.Or(from.Caller, request.By)},
+	return txn.AbortRequested{Began: request.BeganAt, Reason: request.Reason, By: cmp.Or(from.Caller, request.By)},
 		cmp.Or(err, CheckAudit(request.Reason, request.By))
 }
 
 // Retry reads a request to retry now.
 func Retry(body []byte, from Origin) (txn.Event, error) {
 	request, err := Decode[wire.Intervention](body)
-	return txn.RetryRequested{Reason: request.Reason, By: cmp.Or(from.Caller, request.By)},
+	return txn.RetryRequested{Began: request.BeganAt, Reason: request.Reason, By: cmp.Or(from.Caller, request.By)},
 		cmp.Or(err, CheckAudit(request.Reason, request.By))
 }
 

@@ -55,10 +55,15 @@ func (Released) apply(s *step) error {
 }
 
 // AbortRequested is a caller's or an operator's request to abort.
-type AbortRequested struct{ Reason, By string }
+type AbortRequested struct {
+	Began      instant.Instant // optional: of the run that is meant
+	Reason, By string
+}
 
 func (e AbortRequested) apply(s *step) error {
 	switch {
+	case e.Began != 0 && e.Began != s.Began:
+		return ErrOtherRun
 	case s.Decision == Abort:
 		return nil
 	case s.AwaitsRelease():
@@ -76,9 +81,15 @@ func (e AbortRequested) apply(s *step) error {
 }
 
 // RetryRequested is an operator's request to make every waiting call now.
-type RetryRequested struct{ Reason, By string }
+type RetryRequested struct {
+	Began      instant.Instant // optional: of the run that is meant
+	Reason, By string
+}
 
 func (e RetryRequested) apply(s *step) error {
+	if e.Began != 0 && e.Began != s.Began {
+		return ErrOtherRun
+	}
 	if !slices.ContainsFunc(s.Progress, func(p Progress) bool { return p.State.Pending() }) {
 		return nil
 	}

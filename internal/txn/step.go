@@ -43,6 +43,8 @@ var (
 	ErrUnreleased = errors.New("the decision is not released yet")
 	// ErrNoBranch rejects a request for a branch that the transaction lacks.
 	ErrNoBranch = errors.New("the transaction has no branch of that name")
+	// ErrOtherRun rejects a request for a run whose id has since been used again.
+	ErrOtherRun = errors.New("that run is past retention, and its id now names another")
 	// ErrReused rejects different content under a used id or branch name.
 	ErrReused = errors.New("already used for a different request")
 )

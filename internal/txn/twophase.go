@@ -55,7 +55,7 @@ type BranchAdded struct {
 
 func (e BranchAdded) apply(s *step) error {
 	if e.Began != s.Began {
-		return conflictf("the id now names another run")
+		return ErrOtherRun
 	}
 	if i := s.BranchNamed(e.Branch.Name); i != NoBranch {
 		if s.Branches[i].Fingerprint != e.Branch.Fingerprint {

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/tejime/tejime/internal/instant"
 )
 
 // Saga is the body of POST /v1/sagas.
@@ -92,8 +94,10 @@ type Commit struct {
 
 // Intervention is the optional body of POST .../abort and .../retry.
 type Intervention struct {
-	Reason string `json:"reason,omitempty"`
-	By     string `json:"by,omitempty"` // ignored when a token names the caller
+	// BeganAt, if given, keeps the request from reaching a later run under the same id.
+	BeganAt instant.Instant `json:"began_at,omitzero"`
+	Reason  string          `json:"reason,omitempty"`
+	By      string          `json:"by,omitempty"` // ignored when a token names the caller
 }
 
 // Report is the body of POST /v1/transactions/{id}/branches/{name}/result.

@@ -1,0 +1,224 @@
+package txn_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/submission"
+	"github.com/tejime/tejime/internal/txn"
+	"github.com/tejime/tejime/internal/view"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// TestSagasEndWholeWhateverHappens runs random graphs of steps against
+// participants whose calls are lost, late and repeated, through crashes and aborts.
+func TestSagasEndWholeWhateverHappens(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{t: t, now: origin}
+		w.take(txn.Begin("cluster", origin, randomSaga(t)))
+		w.steps = make([]participant, len(w.state.Branches))
+		for i := range w.steps {
+			w.steps[i].refuses = rapid.IntRange(0, 5).Draw(t, "refuses") == 0 && !w.followsPivot(i)
+		}
+		for range rapid.IntRange(0, 60).Draw(t, "faults") {
+			w.disturb()
+		}
+		for turns := 0; !w.state.Finished(); turns++ {
+			if turns > 1000 {
+				t.Fatalf("the saga does not finish: %+v", view.Transaction(w.state, noStatements))
+			}
+			w.proceed()
+		}
+		for _, call := range w.late {
+			w.arrive(call)
+		}
+		for i, p := range w.steps {
+			if inEffect := p.applied && !p.undone; inEffect != (w.state.Status() == txn.Committed) {
+				t.Fatalf("the saga is %v, but step %d is %+v", w.state.Status(), i, p)
+			}
+		}
+	})
+}
+
+func randomSaga(t *rapid.T) *txn.Definition {
+	saga := wire.Saga{ID: "saga", Timeout: wire.Duration(time.Duration(rapid.IntRange(0, 3).Draw(t, "timeout")) * time.Second)}
+	n := rapid.IntRange(1, 5).Draw(t, "steps")
+	pivot := rapid.IntRange(0, 2*n).Draw(t, "pivot")
+	op := &wire.Operation{URL: "http://participant"}
+	for i := range n {
+		step := wire.Step{
+			Name: fmt.Sprint(i), Action: op, Compensate: op, After: []string{},
+			Pivot: i == pivot, Barrier: rapid.Bool().Draw(t, "barrier"),
+		}
+		if rapid.Bool().Draw(t, "query") {
+			step.Query = op
+		}
+		for j := range i {
+			if i == pivot || j == pivot || rapid.Bool().Draw(t, "after") {
+				step.After = append(step.After, fmt.Sprint(j))
+			}
+		}
+		saga.Steps = append(saga.Steps, step)
+	}
+	body, _ := json.Marshal(saga)
+	def, err := submission.Transaction(txn.Saga, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return def
+}
+
+// A participant is idempotent, and bars a late action only if it declares so.
+type participant struct{ refuses, refused, applied, undone, barred bool }
+
+type world struct {
+	t            *rapid.T
+	now          instant.Instant
+	state, saved *txn.Transaction
+	steps        []participant
+	queued       []txn.Call
+	late         []txn.Call // given up for lost, and still on their way
+}
+
+func (w *world) followsPivot(i int) bool {
+	return slices.ContainsFunc(w.state.Branches[:i], func(b txn.Branch) bool { return b.Pivot })
+}
+
+func (w *world) step(event txn.Event) {
+	before, stored := w.state, w.state.EncodeState()
+	state, effects, _ := w.state.Step(w.now, event)
+	if before.Decision != txn.Undecided && state.Decision != before.Decision {
+		w.t.Fatalf("%T changed the decision", event)
+	}
+	if !slices.Equal(stored, before.EncodeState()) {
+		w.t.Fatalf("%T changed the state that it was given", event)
+	}
+	w.take(state, effects)
+}
+
+func (w *world) take(state *txn.Transaction, effects txn.Effects) {
+	if w.state = state; effects.Save {
+		w.saved = reload(w.t, state)
+		if a, b := view.Transaction(state, noStatements), view.Transaction(w.saved, noStatements); !reflect.DeepEqual(a, b) {
+			w.t.Fatalf("stored %+v, read back %+v", a, b)
+		}
+	}
+	w.queued = append(w.queued, effects.Calls...)
+	for _, call := range effects.Recalls {
+		i := slices.Index(w.queued, call)
+		tooLate := i < 0 || rapid.Bool().Draw(w.t, "departed")
+		if !tooLate {
+			w.queued = slices.Delete(w.queued, i, i+1)
+		}
+		w.step(txn.Recalled{Call: call, TooLate: tooLate})
+	}
+}
+
+func (w *world) disturb() {
+	switch fault := rapid.IntRange(0, 8).Draw(w.t, "fault"); {
+	case fault == 0:
+		w.late, w.queued, w.state = append(w.late, w.queued...), nil, w.saved
+		w.step(txn.Resumed{})
+	case fault == 1 && rapid.Bool().Draw(w.t, "abort"):
+		w.step(txn.AbortRequested{})
+	case fault == 2 && len(w.late) > 0:
+		w.arrive(w.draw(&w.late))
+	case fault == 3 && len(w.queued) > 0:
+		call := w.draw(&w.queued)
+		w.late = append(w.late, call)
+		w.step(txn.Replied{Call: call, Reply: txn.Reply{Verdict: txn.ReplyUnknown}})
+	case fault == 4 && len(w.queued) > 0:
+		w.step(txn.Replied{Call: w.draw(&w.queued), Reply: txn.Reply{Verdict: txn.ReplyNotSent}})
+	case fault == 5:
+		w.now = w.now.Add(700 * time.Millisecond)
+		w.step(txn.Tick{})
+	default:
+		w.proceed()
+	}
+}
+
+func (w *world) proceed() {
+	switch {
+	case len(w.queued) > 0:
+		call := w.draw(&w.queued)
+		w.step(txn.Replied{Call: call, Reply: txn.Reply{Verdict: w.arrive(call)}})
+	case w.state.AwaitsTimestamp():
+		w.step(txn.Stamped{Timestamp: w.now + 1})
+	case w.state.AwaitsRelease():
+		w.step(txn.Released{})
+	default:
+		w.now = max(w.now, w.state.Wake())
+		w.step(txn.Tick{})
+	}
+}
+
+func (w *world) draw(calls *[]txn.Call) txn.Call {
+	i := rapid.IntRange(0, len(*calls)-1).Draw(w.t, "call")
+	call := (*calls)[i]
+	*calls = slices.Delete(*calls, i, i+1)
+	return call
+}
+
+// arrive is a call reaching its participant.
+func (w *world) arrive(call txn.Call) txn.Verdict {
+	p, step := &w.steps[call.Branch], w.state.Branches[call.Branch]
+	switch {
+	case call.Phase == txn.Undo:
+		w.checkUndo(call.Branch)
+		p.undone, p.barred = p.applied, step.Barrier && !p.applied
+		return txn.ReplyDone
+	case p.applied:
+		return txn.ReplyDone
+	case p.barred || p.refused:
+		return txn.ReplyRefused
+	case call.Phase == txn.Query:
+		return txn.ReplyNotFound
+	case p.refuses:
+		p.refused = true
+		return txn.ReplyRefused
+	}
+	for _, earlier := range step.After {
+		if !w.steps[earlier].applied || w.steps[earlier].undone {
+			w.t.Fatalf("step %d took effect while step %d was not in effect", call.Branch, earlier)
+		}
+	}
+	p.applied = true
+	return txn.ReplyDone
+}
+
+func (w *world) checkUndo(i int) {
+	if w.saved.Decision != txn.Abort {
+		w.t.Fatalf("step %d is compensated with no stored abort", i)
+	}
+	for j, later := range w.state.Branches {
+		if slices.Contains(later.After, i) && w.steps[j].applied && !w.steps[j].undone {
+			w.t.Fatalf("step %d is compensated before step %d", i, j)
+		}
+	}
+}
+
+func TestHistoryStaysBoundedAndKeepsOperatorsWords(t *testing.T) {
+	saga, effects := begin(t, txn.Saga, `{"id": "x", "steps": [{"name": "a", "action": "http://a"}]}`)
+	saga, _, _ = saga.Step(origin, txn.RetryRequested{Reason: "fixed the route", By: "ops"})
+	for i := range 500 {
+		saga, _, _ = saga.Step(origin, txn.Replied{Call: effects.Calls[0], Reply: txn.Reply{Verdict: txn.ReplyUnknown, Detail: fmt.Sprint("failure ", i)}})
+		saga, effects, _ = saga.Step(saga.Wake(), txn.Tick{})
+	}
+	history := view.History(saga)
+	if len(history.Events) > 64 || history.Dropped == 0 {
+		t.Errorf("%d events kept, %d dropped", len(history.Events), history.Dropped)
+	}
+	if first, second := history.Events[0], history.Events[1]; first.Type != "began" || second.By != "ops" {
+		t.Errorf("the history starts with %+v, %+v", first, second)
+	}
+	if last := history.Events[len(history.Events)-1]; last.Detail != "failure 499" {
+		t.Errorf("the history ends with %+v", last)
+	}
+}
