@@ -2,6 +2,8 @@ package store
 
 import (
 	"cmp"
+	"iter"
+	"math"
 	"slices"
 
 	"github.com/tejime/tejime/internal/instant"
@@ -36,6 +38,38 @@ func (q Query) Matches(r *Record) bool {
 		}
 	}
 	return true
+}
+
+// Below returns the position that all of q's page lies below.
+func (q Query) Below() Position {
+	bound := Position{Began: math.MaxInt64}
+	if q.Until != 0 {
+		bound.Began = q.Until
+	}
+	if q.After != (Position{}) && q.After.Compare(bound) < 0 {
+		return q.After
+	}
+	return bound
+}
+
+// Classes yields each pair of a status and a mode that q allows.
+func (q Query) Classes() iter.Seq2[Status, Mode] {
+	statuses, modes := []Status{q.Status}, []Mode{q.Mode}
+	if q.Status == 0 {
+		statuses = []Status{Running, Committing, Aborting, Committed, Aborted}
+	}
+	if q.Mode == 0 {
+		modes = []Mode{Saga, TCC, TwoPC}
+	}
+	return func(yield func(Status, Mode) bool) {
+		for _, status := range statuses {
+			for _, mode := range modes {
+				if !yield(status, mode) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // A Position is a place in the order of List: Began falling, then ID falling.

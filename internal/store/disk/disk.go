@@ -69,7 +69,7 @@ func Open(dir string, layout Layout, opts Options) (*Folder, error) {
 
 func lockFolder(files vfs.FS, dir string) (io.Closer, error) {
 	if err := MakeDir(files, dir); err != nil {
-		return nil, fmt.Errorf("cannot create the data folder %s: %w; choose a folder that this user may write", dir, err)
+		return nil, explain(dir, err)
 	}
 	lock, err := files.Lock(files.PathJoin(dir, "LOCK"))
 	if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"strings"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -17,7 +18,7 @@ func explain(dir string, err error) error {
 	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("the disk of the data folder %s is full (%w); nothing acknowledged is lost: free some space, but delete nothing in that folder, and start again", dir, err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.ENOTDIR):
 		return fmt.Errorf("cannot write to the data folder %s (%w); let this user write there, or choose another folder", dir, err)
 	case fromSystem && !errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("cannot use the data folder %s (%w); check the disk and the system's log, and start again", dir, err)
@@ -95,6 +96,11 @@ func (g guardedFS) file(open func() (vfs.File, error)) (vfs.File, error) {
 }
 
 func (g guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasPrefix(g.PathBase(name), "marker.") {
+		// Pebble counts on a marker's directory entry not to outlive, in a crash,
+		// that of the manifest it names. Not every filesystem promises that.
+		_ = syncDir(g, g.PathDir(name)) // halts on failure
+	}
 	return g.file(func() (vfs.File, error) { return g.FS.Create(name, category) })
 }
 
@@ -130,7 +136,6 @@ func (g guardedFile) SyncTo(length int64) (bool, error) {
 
 func (g guardedFile) Sync() error     { return g.folder.attempt(g.File.Sync) }
 func (g guardedFile) SyncData() error { return g.folder.attempt(g.File.SyncData) }
-func (g guardedFile) Close() error    { return g.folder.attempt(g.File.Close) }
 
 type pebbleLogger struct {
 	log    *slog.Logger

@@ -27,8 +27,12 @@ type applier struct {
 	heads map[string]head
 	// purgedTo has no expiry key below it. Starting there skips tombstones.
 	purgedTo [store.PartitionCount]key
+	// For filtersFit.
+	lookups uint64
+	fewIDs  bool
 
 	// Of the batch under way:
+	ids               *pebble.Iterator
 	changedPartitions [store.PartitionCount]bool
 	registers         map[string]uint64 // versions
 	retired           []string          // ids to drop from heads
@@ -90,7 +94,7 @@ func (a *applier) applyChange(change batch.Change, full bool) batch.Result {
 	case batch.Write:
 		return batch.Result{Err: a.write(&c, full)}
 	case batch.Purge:
-		return a.purge(c)
+		return a.purge(c, full)
 	case batch.Claim:
 		return a.claim(c)
 	case batch.RaiseHorizon:
@@ -101,6 +105,10 @@ func (a *applier) applyChange(change batch.Change, full bool) batch.Result {
 }
 
 func (a *applier) endBatch() {
+	if a.ids != nil {
+		a.check(a.ids.Close())
+		a.ids = nil
+	}
 	for n, changed := range a.changedPartitions {
 		if changed {
 			value := a.newValue()

@@ -2,7 +2,8 @@ package pebble
 
 import (
 	"bytes"
-	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/store/batch"
@@ -32,11 +33,45 @@ func (a *applier) head(id string) head {
 	if h, ok := a.heads[id]; ok {
 		return h
 	}
-	r, err := readState(a.db, id)
-	if !errors.Is(err, store.ErrNotFound) {
-		a.check(err)
+	if !a.stored(id) {
+		return head{}
 	}
+	r, err := readState(a.db, id)
+	a.check(err)
 	return headOf(&r)
+}
+
+// stored reports whether id was in use before this batch. It asks through one
+// iterator for the whole batch: a Get would build one each time, and would not
+// use the bloom filters of the last level.
+func (a *applier) stored(id string) bool {
+	if a.ids == nil {
+		ids := key{spaceID}
+		iter, err := a.db.NewIter(&pebble.IterOptions{LowerBound: ids, UpperBound: ids.end(), UseL6Filters: a.filtersFit(ids)})
+		if a.check(err); err != nil {
+			return false
+		}
+		a.ids = iter
+	}
+	found := a.ids.SeekPrefixGE(a.newKey().named(spaceID, id))
+	a.check(a.ids.Error())
+	return found
+}
+
+// filtersFit reports whether the bloom filters of a key space fit the cache. One
+// that has to be read from disk costs more than it saves.
+func (a *applier) filtersFit(space key) bool {
+	const (
+		maxBytes = 256 << 20 // of keys, whose filters take about a twentieth
+		recheck  = 4096
+	)
+	if a.lookups%recheck == 0 {
+		size, err := a.db.EstimateDiskUsage(space, space.end())
+		a.check(err)
+		a.fewIDs = size < maxBytes
+	}
+	a.lookups++
+	return a.fewIDs
 }
 
 func (a *applier) remember(id string, h head) {
@@ -105,7 +140,7 @@ func (a *applier) toggle(k key, was, is bool) {
 	}
 }
 
-func (a *applier) purge(p batch.Purge) batch.Result {
+func (a *applier) purge(p batch.Purge, full bool) batch.Result {
 	if !a.holds(p.Fence) {
 		return batch.Result{Err: store.ErrFenced}
 	}
@@ -131,6 +166,11 @@ func (a *applier) purge(p batch.Purge) batch.Result {
 		}
 		return true, err
 	}))
+	if full && result.Purged > 0 {
+		// Space returns only after a flush, and little else is being written.
+		// This deletes nothing more, but a range deletion schedules one.
+		a.check(a.out.DeleteRange(*from, to, nil))
+	}
 	*from = to
 	return result
 }

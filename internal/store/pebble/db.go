@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -50,6 +51,7 @@ func openDB(dir string, layout disk.Layout, opts Options) (*DB, error) {
 func tune(opts *pebble.Options) {
 	// Pebble charges its memtables to the cache.
 	opts.CacheSize = 32<<20 + 2*int64(opts.MemTableSize)
+	opts.FlushDelayDeleteRange = time.Second
 	opts.L0CompactionThreshold = 4
 	opts.L0StopWritesThreshold = 24
 	for level := range opts.Levels {

@@ -2,7 +2,6 @@ package pebble
 
 import (
 	"bytes"
-	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -12,7 +11,7 @@ import (
 
 // maxMisses bounds a page's work when its filters each match much but seldom
 // agree.
-const maxMisses = 10_000
+const maxMisses = 5000
 
 // list intersects one filter for each condition of q. Each filter skips to the
 // others' candidate, so the rarest sets the cost.
@@ -31,7 +30,7 @@ func list(from pebble.Reader, q store.Query) (store.Page, error) {
 	defer records.close()
 
 	pager := store.Pager{Limit: q.Limit}
-	for bound, misses := upperBound(q), 0; ; {
+	for bound, misses := []byte(key{}.position(q.Below())), 0; ; {
 		candidate, agreed, err := intersect(filters, bound)
 		if err != nil || candidate == nil {
 			return pager.Page, err
@@ -49,18 +48,6 @@ func list(from pebble.Reader, q store.Query) (store.Page, error) {
 			return pager.Page, err
 		}
 	}
-}
-
-// upperBound is the encoded position that all of the page lies below.
-func upperBound(q store.Query) []byte {
-	bound := store.Position{Began: math.MaxInt64}
-	if q.Until != 0 {
-		bound.Began = q.Until
-	}
-	if q.After != (store.Position{}) && q.After.Compare(bound) < 0 {
-		bound = q.After
-	}
-	return key{}.position(bound)
 }
 
 // intersect returns a position below bound, with no match between the two, and
@@ -99,12 +86,8 @@ func filtersOf(q store.Query) []filter {
 		return filters
 	}
 	var classes filter
-	for status := store.Running; status <= store.Aborted; status++ {
-		for mode := store.Saga; mode <= store.TwoPC; mode++ {
-			if (q.Status == 0 || q.Status == status) && (q.Mode == 0 || q.Mode == mode) {
-				classes = append(classes, &cursor{prefix: key{}.class(status, mode)})
-			}
-		}
+	for status, mode := range q.Classes() {
+		classes = append(classes, &cursor{prefix: key{}.class(status, mode)})
 	}
 	return append(filters, classes)
 }

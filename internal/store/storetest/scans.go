@@ -103,6 +103,25 @@ func testListFilters(t *testing.T, s store.Store) {
 	}
 }
 
+// Filters that each match much, and agree only far back, exhaust a page's work.
+func testListFindsANeedle(t *testing.T, s store.Store) {
+	const n = 11_000
+	even, odd := store.Label{Key: "even"}, store.Label{Key: "odd"}
+	WantErr(t, "Import", s.Import(t.Context(), func(v store.Visitor) (err error) {
+		for i := 0; i < n && err == nil; i++ {
+			r := Running(fmt.Sprint(i), instant.Instant(1+i))
+			if r.Labels = []store.Label{even, odd}; i > 0 {
+				r.Labels = r.Labels[i%2:][:1]
+			}
+			err = v.Record(r)
+		}
+		return err
+	}), nil)
+	got, err := listAll(t.Context(), s, store.Query{Labels: []store.Label{even, odd}, Limit: 10})
+	WantErr(t, "List", err, nil)
+	wantEqual(t, "the listing", idsOf(got), []string{"0"})
+}
+
 func testListBoundsPageBytes(t *testing.T, s store.Store) {
 	for i := range 6 {
 		r := Running(fmt.Sprint(i), 10)

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/store"
@@ -36,6 +38,7 @@ func Run(t *testing.T, place Place) {
 		{"Unfinished", testUnfinished},
 		{"ListPaging", testListPaging},
 		{"ListFilters", testListFilters},
+		{"ListFindsANeedle", testListFindsANeedle},
 		{"ListBoundsPageBytes", testListBoundsPageBytes},
 		{"P23Purge", testPurge},
 		{"ExportIsOneMoment", testExportIsOneMoment},
@@ -122,6 +125,26 @@ func WantErr(t TB, what string, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
 		t.Fatalf("%s: got error %v, want %v", what, got, want)
+	}
+}
+
+// WantMessage fails the test unless err says all of parts.
+func WantMessage(t TB, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("got error %v, want one with %q", err, part)
+		}
+	}
+}
+
+// Eventually waits for a condition that no event announces.
+func Eventually(t TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
 	}
 }
 

@@ -1,0 +1,158 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/store/batch"
+)
+
+// commit runs a batch as one statement.
+func (s *Store) commit(changes []batch.Change) ([]batch.Result, error) {
+	order := lockOrder(changes)
+	sql := append(statement(nil), "VALUES (tejime_store_lock(ARRAY["...)
+	for _, n := range partitionsOf(changes) {
+		sql = sql.number(int64(n))
+	}
+	sql = sql.close("]::smallint[]))")
+	for _, i := range order {
+		sql = append(sql, ", ("...).call(changes[i]).close("))")
+	}
+	rows, err := query(context.Background(), s, s.writes, pgx.RowTo[[]int64], string(sql), pgx.QueryExecModeSimpleProtocol)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]batch.Result, len(changes))
+	for n, i := range order {
+		results[i] = resultOf(changes[i], rows[1+n])
+	}
+	return results, nil
+}
+
+// lockOrder returns the changes' indexes with the swaps last, sorted by name.
+func lockOrder(changes []batch.Change) []int {
+	var order, swaps []int
+	for i, c := range changes {
+		if _, ok := c.(batch.Swap); ok {
+			swaps = append(swaps, i)
+		} else {
+			order = append(order, i)
+		}
+	}
+	slices.SortStableFunc(swaps, func(a, b int) int {
+		return cmp.Compare(changes[a].(batch.Swap).Name, changes[b].(batch.Swap).Name)
+	})
+	return append(order, swaps...)
+}
+
+func partitionsOf(changes []batch.Change) (partitions []int) {
+	for _, change := range changes {
+		switch c := change.(type) {
+		case batch.Write:
+			partitions = append(partitions, store.PartitionOf(c.Record.ID))
+		case batch.Purge:
+			partitions = append(partitions, c.Fence.Partition)
+		case batch.Claim:
+			partitions = append(partitions, c.Fence.Partition)
+		case batch.RaiseHorizon:
+			partitions = append(partitions, c.Fence.Partition)
+		}
+	}
+	slices.Sort(partitions)
+	return slices.Compact(partitions)
+}
+
+// The outcomes that the schema's functions return.
+const (
+	outcomeConflict = 1
+	outcomeFenced   = 2
+)
+
+func resultOf(change batch.Change, row []int64) batch.Result {
+	switch row[0] {
+	case outcomeConflict:
+		return batch.Result{Err: store.ErrConflict}
+	case outcomeFenced:
+		return batch.Result{Err: store.ErrFenced}
+	}
+	switch c := change.(type) {
+	case batch.Purge:
+		return batch.Result{Purged: int(row[1])}
+	case batch.Claim:
+		return batch.Result{Partition: store.Partition{
+			Epoch: c.Fence.Epoch + 1, Owner: c.Owner, Horizon: instant.Instant(row[1]), LastCommit: instant.Instant(row[2]),
+		}}
+	default:
+		return batch.Result{}
+	}
+}
+
+// A statement is SQL with its arguments written in. They are digits, decimal or
+// hexadecimal, and nothing else, so no text of a caller's is ever parsed as SQL.
+// Each is followed by a comma, and close takes back the last.
+type statement []byte
+
+func (s statement) call(change batch.Change) statement {
+	switch c := change.(type) {
+	case batch.Write:
+		return s.write(&c)
+	case batch.Purge:
+		return s.open("purge").fence(c.Fence).number(int64(c.Cutoff)).number(int64(c.Limit))
+	case batch.Claim:
+		return s.open("claim").fence(c.Fence).bytes([]byte(c.Owner))
+	case batch.RaiseHorizon:
+		return s.open("raise_horizon").fence(c.Fence).number(int64(c.Horizon))
+	case batch.Swap:
+		return s.open("swap").bytes([]byte(c.Name)).number(int64(c.Version)).bytes(c.Value)
+	default:
+		panic(fmt.Sprintf("a %T is not a change that this store batches", change))
+	}
+}
+
+func (s statement) write(w *batch.Write) statement {
+	r := &w.Record
+	s = s.open("write").fence(store.Fence{Partition: store.PartitionOf(r.ID), Epoch: w.Epoch}).
+		bytes([]byte(r.ID)).number(int64(r.Began)).number(int64(r.Mode)).number(int64(r.Version)).number(int64(r.Status))
+	s = statement(append(strconv.AppendBool(s, r.Attention), ',')).
+		number(int64(r.CommitTimestamp)).number(int64(r.FinishedAt)).bytes(r.State)
+	if w.SameDefinition && r.Version != 1 {
+		return append(s, "null,null"...)
+	}
+	s = append(s.bytes(r.Definition), "ARRAY["...)
+	for _, part := range flatten(r.Labels) {
+		s = s.bytes(part)
+	}
+	return s.close("]::bytea[]")
+}
+
+func (s statement) open(function string) statement {
+	return append(append(append(s, "tejime_store_"...), function...), '(')
+}
+
+func (s statement) close(text string) statement {
+	if s[len(s)-1] == ',' {
+		s = s[:len(s)-1]
+	}
+	return append(s, text...)
+}
+
+func (s statement) fence(f store.Fence) statement {
+	return s.number(int64(f.Partition)).number(int64(f.Epoch))
+}
+
+// number quotes n, so that it takes its type from the parameter.
+func (s statement) number(n int64) statement {
+	return append(strconv.AppendInt(append(s, '\''), n, 10), "',"...)
+}
+
+func (s statement) bytes(b []byte) statement {
+	return append(hex.AppendEncode(append(s, `'\x`...), b), "',"...)
+}

@@ -1,0 +1,58 @@
+package postgres
+
+import (
+	"context"
+	"embed"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// schemaVersion is the number of the last script in schema/.
+const schemaVersion = 1
+
+//go:embed schema/*.sql
+var scripts embed.FS
+
+// migration runs a script unless another node got there first. Like a batch it
+// is one message and one transaction. The lock's key spells "tejime".
+const migration = `
+SELECT pg_advisory_xact_lock(x'74656a696d65'::bigint);
+CREATE TABLE IF NOT EXISTS tejime_store_schema AS SELECT 0 AS version;
+DO $migration$ BEGIN
+	UPDATE tejime_store_schema SET version = %[1]d WHERE version = %[1]d - 1;
+	IF FOUND THEN
+		%[2]s
+	END IF;
+END $migration$`
+
+func (s *Store) migrate(ctx context.Context) error {
+	for {
+		version, err := s.storedVersion(ctx)
+		switch {
+		case err != nil || version == schemaVersion:
+			return err
+		case version > schemaVersion:
+			return fmt.Errorf("%s has the store's schema %d, and this release reads up to %d; run the newer release that wrote it", s.name, version, schemaVersion)
+		}
+		script, err := scripts.ReadFile(fmt.Sprintf("schema/%d.sql", version+1))
+		if err != nil {
+			return fmt.Errorf("%s has the store's schema %d, which no release wrote", s.name, version)
+		}
+		if _, err := s.writes.Exec(ctx, fmt.Sprintf(migration, version+1, script)); err != nil {
+			return fmt.Errorf("creating the store's tables in %w", s.explain(err))
+		}
+	}
+}
+
+func (s *Store) storedVersion(ctx context.Context) (int, error) {
+	exists, err := query(ctx, s, s.writes, pgx.RowTo[bool], `SELECT to_regclass('tejime_store_schema') IS NOT NULL`)
+	if err != nil || !exists[0] {
+		return 0, err
+	}
+	versions, err := query(ctx, s, s.writes, pgx.RowTo[int], `SELECT coalesce(max(version), -1) FROM tejime_store_schema`)
+	if err != nil {
+		return 0, err
+	}
+	return versions[0], nil
+}

@@ -1,0 +1,146 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/store/batch"
+)
+
+// transact runs work in a transaction of any length. Only exports and imports
+// have one: the first takes no lock that a node waits for, and the second runs
+// where there are no nodes.
+func (s *Store) transact(ctx context.Context, opts pgx.TxOptions, work func(pgx.Tx) error) error {
+	if s.closed.Load() {
+		return store.ErrClosed
+	}
+	return pgx.BeginTxFunc(ctx, s.reads, opts, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0`); err != nil {
+			return err
+		}
+		return work(tx)
+	})
+}
+
+// Export implements [store.Portable].
+func (s *Store) Export(ctx context.Context, v store.Visitor) error {
+	// Ending the query spares a failed export from reading the remaining rows.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return s.transact(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+		rows, _ := tx.Query(ctx, selectPartitions)
+		all, err := pgx.CollectRows(rows, scanPartition)
+		if err != nil {
+			return err
+		}
+		if err := v.Partitions(all); err != nil {
+			return err
+		}
+		if err := exportRegisters(ctx, tx, v); err != nil {
+			return err
+		}
+		rows, _ = tx.Query(ctx, selectRecords)
+		defer rows.Close()
+		for rows.Next() {
+			r, err := scanRecord(rows)
+			if err == nil {
+				err = v.Record(r)
+			}
+			if err != nil {
+				cancel()
+				return err
+			}
+		}
+		return rows.Err()
+	})
+}
+
+func exportRegisters(ctx context.Context, tx pgx.Tx, v store.Visitor) error {
+	var (
+		name []byte
+		r    store.Register
+	)
+	rows, _ := tx.Query(ctx, `SELECT name, version, value FROM tejime_store_registers ORDER BY name`)
+	_, err := pgx.ForEachRow(rows, []any{&name, &r.Version, &r.Value}, func() error { return v.Register(string(name), r) })
+	return err
+}
+
+// Import implements [store.Portable], in one transaction.
+func (s *Store) Import(ctx context.Context, source func(store.Visitor) error) error {
+	return s.transact(ctx, pgx.TxOptions{}, func(tx pgx.Tx) error {
+		if err := lockEmpty(ctx, tx); err != nil {
+			return err
+		}
+		err := batch.Chunks(source, func(chunk batch.Import) error {
+			err := importChunk(ctx, tx, chunk)
+			if hasCode(err, codeUniqueViolation) {
+				return store.ErrConflict
+			}
+			return s.explain(err)
+		})
+		if err != nil {
+			return err
+		}
+		_, err = tx.Exec(ctx, `
+			INSERT INTO tejime_store_labels
+			SELECT began, tejime_store_digests(labels), id FROM tejime_store_records WHERE cardinality(labels) > 0`)
+		return s.explain(err)
+	})
+}
+
+func lockEmpty(ctx context.Context, tx pgx.Tx) error {
+	check := func() error {
+		var used bool
+		err := tx.QueryRow(ctx, `
+			SELECT EXISTS (SELECT FROM tejime_store_records) OR EXISTS (SELECT FROM tejime_store_registers)
+				OR EXISTS (SELECT FROM tejime_store_partitions WHERE (epoch, horizon, last_commit) <> (0, 0, 0))`).Scan(&used)
+		if err == nil && used {
+			return store.ErrNotEmpty
+		}
+		return err
+	}
+	// Checking before the lock too keeps a mistaken import from stalling a cluster.
+	if err := check(); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(ctx, `LOCK tejime_store_partitions, tejime_store_registers IN EXCLUSIVE MODE`); err != nil {
+		return fmt.Errorf("waiting for another import: %w", err)
+	}
+	return check()
+}
+
+func importChunk(ctx context.Context, tx pgx.Tx, chunk batch.Import) error {
+	var statements pgx.Batch
+	for n, p := range chunk.Partitions {
+		statements.Queue(`UPDATE tejime_store_partitions SET epoch = $2, owner = $3, horizon = $4, last_commit = $5 WHERE partition = $1`,
+			n, p.Epoch, []byte(p.Owner), int64(p.Horizon), int64(p.LastCommit))
+	}
+	for _, r := range chunk.Registers {
+		statements.Queue(`INSERT INTO tejime_store_registers VALUES ($1, $2, $3)`, []byte(r.Name), r.Version, notNull(r.Value))
+	}
+	if err := tx.SendBatch(ctx, &statements).Close(); err != nil {
+		return err
+	}
+	columns := []string{
+		"id", "partition", "began", "mode", "labels", "version", "status", "attention",
+		"commit_timestamp", "last_commit", "finished_at", "state", "definition",
+	}
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{"tejime_store_records"}, columns, pgx.CopyFromSlice(len(chunk.Records), func(i int) ([]any, error) {
+		r := &chunk.Records[i]
+		return []any{
+			[]byte(r.ID), store.PartitionOf(r.ID), int64(r.Began), int(r.Mode), flatten(r.Labels), r.Version, int(r.Status), r.Attention,
+			int64(r.CommitTimestamp), 0, int64(r.FinishedAt), notNull(r.State), notNull(r.Definition),
+		}, nil
+	}))
+	return err
+}
+
+func notNull(b []byte) []byte {
+	if b == nil {
+		return []byte{}
+	}
+	return b
+}
