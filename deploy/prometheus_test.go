@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,11 +22,14 @@ import (
 // Grafana itself is not run. Each of its queries has to return a series.
 func TestQueriesAgainstARealPrometheus(t *testing.T) {
 	program, binary := testenv.Program(t, "prometheus"), testenv.Tejime(t)
-	node, daemon := freeAddress(t), freeAddress(t)
+	node, daemon, relay := freeAddress(t), freeAddress(t), freeAddress(t)
 	start(t, binary, "serve", "--listen", node, "--data", t.TempDir())
 	start(t, binary, "time", "daemon", "--server", node, "--dir", t.TempDir(), "--metrics-listen", daemon)
 	commitASaga(t, node)
-	p := startPrometheus(t, program, node, daemon)
+	db := testenv.SQLite(t)
+	db.CreateTables(t)
+	start(t, binary, "relay", "--source", db.URL, "--sink", "tejime://"+node, "--metrics-listen", relay)
+	p := startPrometheus(t, program, node, daemon, relay)
 
 	for _, path := range dashboardFiles(t) {
 		for _, query := range queriesOf(t, path) {
@@ -73,10 +77,10 @@ type prometheus struct {
 	deadline time.Time // for all queries together
 }
 
-func startPrometheus(t *testing.T, program, node, daemon string) prometheus {
+func startPrometheus(t *testing.T, program string, targets ...string) prometheus {
 	dir, address := t.TempDir(), freeAddress(t)
 	config := filepath.Join(dir, "prometheus.yml")
-	text := fmt.Appendf(nil, "scrape_configs: [{job_name: tejime, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]", node, daemon)
+	text := fmt.Appendf(nil, "scrape_configs: [{job_name: tejime, scrape_interval: 1s, static_configs: [{targets: ['%s']}]}]", strings.Join(targets, "', '"))
 	if err := os.WriteFile(config, text, 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -25,7 +25,7 @@ const (
 const (
 	// Grain covers one step of the coarsest supported counter, the ACPI timer's 279 ns.
 	Grain = 300 * time.Nanosecond
-	// MaxInstant, in the year 2225, leaves room to add maxAge without overflow.
+	// MaxInstant is in the year 2225. It leaves room to add maxAge without overflow.
 	MaxInstant instant.Instant = 1<<63 - 1<<60
 	// MaxFirm limits Snapshot.Firm, so that its product with a slope fits in 64 bits.
 	MaxFirm = time.Hour

@@ -42,7 +42,7 @@ func newLoneNode(seed uint64) *world {
 }
 
 // abuse does every legal kind of harm, most of it to the primary.
-func (w *world) abuse(d time.Duration) {
+func (w *world) abuse() {
 	w.hostile = true
 	w.startProbing()
 	calm := w.between(time.Second, 8*time.Second)
@@ -55,7 +55,7 @@ func (w *world) abuse(d time.Duration) {
 			w.harm(victim, w.between(0, []time.Duration{time.Second, 5 * time.Second, 30 * time.Second}[w.rand.IntN(3)]))
 		}
 	})
-	w.run(d)
+	w.run(abuseTime)
 	w.hostile = false
 }
 
@@ -88,7 +88,7 @@ func simulate(t *testing.T, build func(seed uint64) *world) {
 	var calls, failures, commits int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		w := build(seed)
-		w.abuse(abuseTime)
+		w.abuse()
 		w.run(80 * time.Second) // the longest harm, and then a cold takeover
 		if w.oracle.violation != nil {
 			t.Fatalf("%v; replay with -first-seed %d -seeds 1", w.oracle.violation, seed)
@@ -138,8 +138,8 @@ func TestSimulatedClusterWhoseSettlementFails(t *testing.T) {
 
 func TestSeedReplaysExactly(t *testing.T) {
 	a, b := newCluster(7), newCluster(7)
-	a.abuse(abuseTime)
-	b.abuse(abuseTime)
+	a.abuse()
+	b.abuse()
 	if a.oracle != b.oracle || string(a.stored.Value) != string(b.stored.Value) {
 		t.Errorf("two runs of a seed differ:\n%+v\n%+v", a.oracle, b.oracle)
 	}
@@ -165,7 +165,7 @@ func TestBrokenAssumptionBreaksOrder(t *testing.T) {
 			for seed := range uint64(20) {
 				w := newCluster(seed)
 				w.after(10*time.Second, func() { breakIt(w) })
-				if w.abuse(abuseTime); w.oracle.violation != nil {
+				if w.abuse(); w.oracle.violation != nil {
 					return
 				}
 			}

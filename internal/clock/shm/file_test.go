@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/tejime/tejime/internal/clock/bound"
 	"github.com/tejime/tejime/internal/instant"
@@ -164,13 +165,14 @@ func TestFileOfZerosIsFormatted(t *testing.T) {
 	}
 }
 
-func FuzzFile(f *testing.F) {
+func FuzzPage(f *testing.F) {
 	f.Add(published(f)[:384], int64(105))
 	f.Add([]byte("TEJIMECK"), int64(0))
 	f.Fuzz(func(t *testing.T, head []byte, count int64) {
-		r, err := Open(fileWith(t, append(head, make([]byte, fileBytes)...)))
+		page := new(Page)
+		copy(unsafe.Slice((*byte)(unsafe.Pointer(page)), unsafe.Sizeof(*page)), head)
 		var s bound.Snapshot
-		if err != nil || r.Load(&s) != nil {
+		if page.checkHeader() != nil || page.Load(&s) != nil {
 			return
 		}
 		now, err := s.Now(bound.Reading{Count: time.Duration(count), Identity: s.Identity})
