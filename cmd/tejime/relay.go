@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tejime/tejime/internal/dburl"
 	"github.com/tejime/tejime/internal/relay"
 )
 
@@ -26,17 +27,21 @@ func newRelayCommand() *cobra.Command {
 		Long: `Deliver the events in a database's outbox: at least once, and in order per key.
 
 Sinks:
-  http://HOST/PATH, https://       a webhook, in CloudEvents binary mode
-  tejime://HOST:PORT, tejime+https://   the coordinator, to start transactions
-  nats://HOST:PORT, nats+tls://    NATS JetStream
-  amqp://HOST/VHOST?exchange=NAME, amqps://   RabbitMQ
-  kafka://HOST:PORT, kafka+tls://  Kafka
+  http://HOST/PATH                 a webhook, in CloudEvents binary mode
+  tejime://HOST:PORT               the coordinator, to start transactions
+  nats://HOST:PORT                 NATS JetStream
+  amqp://HOST/VHOST?exchange=NAME  RabbitMQ
+  kafka://HOST:PORT                Kafka
+With TLS they begin https, tejime+https, nats+tls, amqps and kafka+tls.
 
 Further relays on the same database stand by, and take over when this one stops.`,
 		Example: `  tejime relay --source sqlite:shop.db --sink http://127.0.0.1:8080/events
   TEJIME_SOURCE=postgres://shop@db/shop tejime relay --sink nats://nats:4222 --coordinator tejime://tejime:7480`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return exitError{exitUsage, fmt.Errorf("relay has the commands list, replay and drop, not %.20q", dburl.Redact(args[0]))}
+			}
 			if config.Source == "" || config.Sink == "" {
 				return exitError{exitUsage, errors.New(`give both --source and --sink; see "tejime relay --help"`)}
 			}

@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"cmp"
 	"crypto/rand"
 	"flag"
 	"io"
@@ -58,18 +59,23 @@ func benchSink(b *testing.B, name string) (url string) {
 // same sink straight from memory, in as many parallel streams as order allows.
 // The heap is this process's, which with NATS includes the server.
 func BenchmarkDrain(b *testing.B) {
-	keys := map[string]string{"1000keys": "CONCAT('k', i % 1000)", "ownkeys": "CONCAT('k', i)", "nokey": "NULL", "1key": "'k'"}
+	keys := map[string]string{"1000keys": "CONCAT('k', i % 1000)", "ownkeys": "CONCAT('k', i)", "nokey": "NULL", "10keys": "CONCAT('k', i % 10)", "1key": "'k'"}
 	for _, name := range []string{
 		"postgres/webhook/1000keys", "mysql/webhook/1000keys", "sqlite/webhook/1000keys",
-		"postgres/webhook/ownkeys", "postgres/webhook/nokey", "postgres/webhook/1key",
+		"postgres/webhook/ownkeys", "postgres/webhook/nokey", "postgres/webhook/10keys", "postgres/webhook/1key",
+		"postgres/webhook/1key/opentransaction",
 		"postgres/nats/1000keys", "postgres/rabbitmq/1000keys",
 	} {
 		b.Run(name, func(b *testing.B) {
 			parts := strings.Split(name, "/")
 			box, url := durableOutbox(b, parts[0]), benchSink(b, parts[1])
-			streams := relay.DefaultConcurrency
-			if parts[2] == "1key" {
-				streams = 1
+			streams := cmp.Or(map[string]int{"1key": 1, "10keys": 10}[parts[2]], relay.DefaultConcurrency)
+			if len(parts) > 3 { // keeps the database from clearing deleted rows away
+				open, err := box.SQL.BeginTx(b.Context(), nil)
+				relaytest.Check(b, err)
+				_, err = open.Exec(box.Dialect.Rebind(relaytest.Insert), "events", "open", []byte{})
+				relaytest.Check(b, err)
+				defer open.Rollback() //nolint:errcheck // it was never meant to commit
 			}
 			for b.Loop() {
 				b.StopTimer()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tejime/tejime/internal/relay"
 	"github.com/tejime/tejime/internal/relay/relaytest"
@@ -91,6 +92,33 @@ func TestP18LateCommitIsDelivered(t *testing.T) {
 		receiver.Expect("a", "before", "overtakes", "late")
 		receiver.Expect("b", "late")
 		receiver.Expect("", "overtakes", "late")
+	})
+}
+
+// While a long backlog is being sent, a row commits behind the relay's place in
+// it. An event added after that commit must not overtake it.
+func TestP19LateCommitBehindABacklogKeepsItsOrder(t *testing.T) {
+	eachServer(t, func(t *testing.T, box relaytest.Outbox) {
+		open, err := box.SQL.Begin()
+		relaytest.Check(t, err)
+		defer open.Rollback() //nolint:errcheck // only if the test fails
+		_, err = open.Exec(box.Dialect.Rebind(relaytest.Insert), "events", "a", []byte("late"))
+		relaytest.Check(t, err)
+		fill(t, box, 500, "'a'", 0)
+		sending, release := make(chan struct{}), make(chan struct{})
+		receiver := relaytest.NewReceiver(t, func(e outbox.Delivery) int {
+			if string(e.Payload) == "0" {
+				close(sending)
+				<-release
+			}
+			return http.StatusOK
+		})
+		box.StartRelay(relay.Config{Sink: receiver.URL, Poll: time.Hour}) // no second sweep comes to the rescue
+		<-sending
+		relaytest.Check(t, open.Commit())
+		box.Add("a", "after it")
+		close(release)
+		receiver.Expect("a", append(numbers(0, 500, 1), "late", "after it")...)
 	})
 }
 

@@ -35,7 +35,10 @@ type dispatcher struct {
 	free     int
 	finished chan *lane
 
-	tail         int64         // the newest position seen
+	newest    int64               // the highest seq at the start of this sweep
+	tail      int64               // the highest seq ever seen
+	bookmarks map[string]bookmark // of keys that have more to send and no lane
+
 	read, wasted int           // rows, in this sweep
 	reading      time.Duration // spent in this sweep's queries
 }
@@ -47,6 +50,7 @@ func (r *relay) dispatch(term context.Context) {
 	d := &dispatcher{
 		relay: r, term: term, work: work, deleter: newDeleter(r),
 		busy: map[laneID]struct{}{}, free: windowEvents, finished: make(chan *lane, windowEvents),
+		bookmarks: map[string]bookmark{},
 	}
 	var deleting sync.WaitGroup
 	deleting.Go(func() { d.deleter.run(work) })
@@ -54,6 +58,7 @@ func (r *relay) dispatch(term context.Context) {
 		err := d.cycle()
 		r.observeDatabase(term, err)
 		if err != nil {
+			clear(d.bookmarks) // the database that comes back may have other rows
 			sleep(term, r.config.RetryMin)
 		}
 	}
@@ -75,11 +80,11 @@ func (d *dispatcher) cycle() error {
 		return err
 	}
 	probing := time.Since(began)
+	d.newest, d.tail = bounds.lastSeq, max(d.tail, bounds.lastSeq)
 	if err := d.sweep(bounds); err != nil {
 		return err
 	}
 	waste := probing + d.reading*time.Duration(d.wasted)/time.Duration(max(d.read, 1))
-	d.tail = max(d.tail, bounds.lastSeq)
 	return d.rest(wasteRestRatio * waste)
 }
 
@@ -121,7 +126,7 @@ func (d *dispatcher) walkKeys(after, lastKey string, page int) (reached string, 
 			n = len(rows)
 		}
 		cut := full && n == len(rows)
-		taken := d.offer(rows[:n], cut)
+		taken := d.offer(rows[:n], cut, d.newest)
 		switch {
 		case cut && n > page/2 && taken == 0:
 			nextPage = minPage
@@ -139,70 +144,14 @@ func (d *dispatcher) walkKeys(after, lastKey string, page int) (reached string, 
 // walkLoose offers a page of the events without a key, and returns the position
 // that it reached, or 0 at the end.
 func (d *dispatcher) walkLoose(after int64) (int64, error) {
-	rows, err := d.fetch(func(ctx context.Context) ([]row, error) { return d.table.looseAfter(ctx, after, maxPage) })
-	for i := range rows {
-		d.offer(rows[i:i+1], false)
+	rows, err := d.fetch(func(ctx context.Context) ([]row, error) { return d.table.inLane(ctx, "", after, maxPage) })
+	for _, r := range rows {
+		d.offerLoose(r)
 	}
 	if len(rows) < maxPage {
 		return 0, err
 	}
 	return rows[len(rows)-1].seq, nil
-}
-
-// rest waits for the next sweep: one poll, or longer after a wasteful sweep.
-// Meanwhile it keeps backlogged keys going and, at each poll, takes up the rows
-// inserted since the sweep, so that a long rest does not delay them.
-func (d *dispatcher) rest(atLeast time.Duration) (err error) {
-	until := time.Now().Add(atLeast)
-	poll := time.NewTimer(d.config.Poll)
-	defer poll.Stop()
-	for err == nil {
-		select {
-		case <-d.term.Done():
-			return nil
-		case l := <-d.finished:
-			if d.release(l); l.more {
-				err = d.visit(l.id.key)
-			}
-		case <-poll.C:
-			if !time.Now().Before(until) {
-				return nil
-			}
-			err = d.walkTail()
-			poll.Reset(d.config.Poll)
-		}
-	}
-	return err
-}
-
-// walkTail is a shortcut only: the next sweep finds whatever it misses.
-func (d *dispatcher) walkTail() error {
-	rows, err := d.fetch(func(ctx context.Context) ([]row, error) { return d.table.insertedAfter(ctx, d.tail, maxPage) })
-	keys := map[string]struct{}{}
-	for i, r := range rows {
-		d.tail = r.seq
-		if r.OrderingKey == "" {
-			d.offer(rows[i:i+1], false)
-		} else {
-			keys[r.OrderingKey] = struct{}{}
-		}
-	}
-	for key := range keys {
-		if err := d.visit(key); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-// visit offers the oldest events of one key.
-func (d *dispatcher) visit(key string) error {
-	page := d.runLength()
-	rows, err := d.fetch(func(ctx context.Context) ([]row, error) { return d.table.ofKey(ctx, key, page) })
-	if len(rows) > 0 {
-		d.offer(rows, len(rows) == page)
-	}
-	return err
 }
 
 // fetch runs a query once the window has room for a page.
@@ -227,7 +176,7 @@ func (d *dispatcher) runLength() int { return max(minRun, d.free/minRun) }
 
 // offer starts a lane for the oldest rows of one key, up to the first that is
 // held back, and returns how many it took. cut says that the key may have more.
-func (d *dispatcher) offer(rows []row, cut bool) int {
+func (d *dispatcher) offer(rows []row, cut bool, ceiling int64) int {
 	id := laneOf(&rows[0])
 	run := rows[:min(len(rows), d.runLength())]
 	more := cut || len(run) < len(rows)
@@ -239,14 +188,21 @@ func (d *dispatcher) offer(rows []row, cut bool) int {
 		return 0
 	}
 	d.busy[id] = struct{}{}
+	delete(d.bookmarks, id.key)
 	d.free -= len(run)
 	// A copy, or one slow lane would keep its whole page in memory.
-	l := &lane{id: id, rows: slices.Clone(run), more: more}
+	l := &lane{id: id, rows: slices.Clone(run), more: more, ceiling: ceiling}
 	go d.drive(l)
 	return len(run)
 }
 
+// offerLoose starts a lane for an event that has no key.
+func (d *dispatcher) offerLoose(r row) { d.offer([]row{r}, false, 0) }
+
 func (d *dispatcher) release(l *lane) {
 	delete(d.busy, l.id)
 	d.free += len(l.rows)
+	if l.more && len(d.bookmarks) < maxBookmarks {
+		d.bookmarks[l.id.key] = bookmark{after: l.rows[len(l.rows)-1].seq, ceiling: l.ceiling}
+	}
 }

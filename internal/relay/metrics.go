@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -67,7 +66,7 @@ func (r *relay) takeCensus(ctx context.Context) {
 		census, err := r.table.census(ctx)
 		rest = censusInterval
 		if err != nil {
-			r.log.Debug("the relay's gauges are stale", "error", fmt.Errorf("counting events: %w", err))
+			r.log.Debug("the relay's gauges are stale", "error", err)
 			continue
 		}
 		rest = max(rest, censusRestRatio*time.Since(began))

@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -53,14 +52,7 @@ func (t *Table) keysAfter(ctx context.Context, key string, limit int) ([]row, er
 	return t.rows(ctx, t.byLane()+" WHERE lane > ? ORDER BY lane, seq", limit, key)
 }
 
-func (t *Table) ofKey(ctx context.Context, key string, limit int) ([]row, error) {
-	return t.inLane(ctx, key, 0, limit)
-}
-
-func (t *Table) looseAfter(ctx context.Context, seq int64, limit int) ([]row, error) {
-	return t.inLane(ctx, "", seq, limit)
-}
-
+// inLane reads the rows of one key, or of none, after a position.
 func (t *Table) inLane(ctx context.Context, key string, after int64, limit int) ([]row, error) {
 	if t.dialect == sqldialect.Postgres {
 		// Given lane = ?, the planner may walk the primary key through other keys' rows.
@@ -142,9 +134,12 @@ func (t *Table) delete(ctx context.Context, rows []*row) error {
 		_, err = t.exec(ctx, "DELETE tejime_outbox FROM tejime_outbox FORCE INDEX (PRIMARY) WHERE seq IN ("+seqList+
 			") AND id IN ("+sqldialect.Placeholders(len(ids))+")", args...)
 	case sqldialect.SQLite:
-		idList, _ := json.Marshal(ids) // strings always encode
-		_, err = t.exec(ctx, "DELETE FROM tejime_outbox WHERE seq IN (SELECT value FROM json_each(?)) AND id IN (SELECT value FROM json_each(?))",
-			"["+seqList+"]", string(idList))
+		// One argument each, as the driver binds many in quadratic time.
+		for i, id := range ids {
+			ids[i] = fmt.Sprintf(`"%X"`, id)
+		}
+		_, err = t.exec(ctx, "DELETE FROM tejime_outbox WHERE seq IN (SELECT value FROM json_each(?)) AND hex(id) IN (SELECT value FROM json_each(?))",
+			"["+seqList+"]", "["+strings.Join(ids, ",")+"]")
 	}
 	return err
 }

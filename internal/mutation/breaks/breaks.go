@@ -11,5 +11,6 @@ import (
 func All() []mutation.Break {
 	return slices.Concat(
 		clock(),
+		outbox(),
 	)
 }

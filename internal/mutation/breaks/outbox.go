@@ -1,0 +1,27 @@
+package breaks
+
+import "github.com/tejime/tejime/internal/mutation"
+
+// outbox takes a rule out of the relay, the inbox or the idempotency keys.
+func outbox() []mutation.Break {
+	in := func(dir string) func(name, file, old, broken, test string) mutation.Break {
+		return func(name, file, old, broken, test string) mutation.Break {
+			return mutation.Break{
+				Name: "outbox/" + name, File: dir + "/" + file, Old: old, New: broken,
+				Test: []string{"./" + dir, "-run", test, "-timeout", "30s"},
+			}
+		}
+	}
+	relay, keys, inbox := in("internal/relay"), in("idempotency"), in("outbox")
+	return []mutation.Break{
+		relay("bookmark-without-ceiling", "shortcuts.go", "r.seq > mark.ceiling", "false", "TestP19LateCommit"),
+		relay("two-lanes-for-a-key", "dispatch.go", "busy || len(run) == 0", "busy && false || len(run) == 0", "TestP19Order.*/sqlite"),
+		relay("delete-by-position-alone", "rows.go", "AND hex(id) IN", "OR hex(id) IN", "TestEmptiedTable.*/sqlite"),
+		relay("outage-counts-as-poison", "retry.go", "&& othersPass && past.attempts > 0", "", "TestNoOutageParks"),
+		relay("mysql-delete-scans", "rows.go", "FORCE INDEX (PRIMARY) WHERE", "IGNORE INDEX (PRIMARY) WHERE", "TestP18.*/mysql"),
+		keys("digest-ignored", "record.go", "r.digest != c.digest", "false", "TestP21.*/sqlite"),
+		keys("refusal-keeps-writes", "record.go", "end = beforeWork.Undo", "end = beforeWork.Release", "TestStatusDecides.*/sqlite"),
+		keys("frozen-holder-keeps-its-key", "claim.go", "int(math.Ceil(k.config.Timeout.Seconds()))", "int(math.Ceil(3600))", "TestP22HolderThatLost.*/pgx"),
+		inbox("repeat-is-handled", "inbox.go", "err != nil || !first", "err != nil", "TestInboxHasOneEffect.*/sqlite"),
+	}
+}
