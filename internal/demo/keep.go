@@ -22,8 +22,8 @@ func (d *demo) keep(ctx context.Context) error {
 		return err
 	}
 	view := txview.View{Flags: []string{"--server", d.url()}}
-	d.say("%s was charged for %s, which could not be shipped, and the refund keeps", stuck.Customer, stuck.ID)
-	d.say("failing. Find out why, and resolve it. New orders keep coming meanwhile.")
+	d.say("%s was charged for %s, which could not be shipped. The refund", stuck.Customer, stuck.ID)
+	d.say("keeps failing: find out why, and resolve it. New orders come in meanwhile.")
 	d.out.Line()
 	d.out.Table(indent, [][]term.Span{
 		{term.Plain.Of("console"), term.Cyan.Of(d.url() + "/")},

@@ -30,6 +30,7 @@ func stories() []story {
 		title:    "An order goes through",
 		purchase: purchase{"Aiko", shop.Cart{SKU: "sencha", Quantity: 2, Address: "Kyoto"}},
 		want:     tejime.Committed,
+		moral:    "The checkout stored the order and, in its outbox, the saga: one commit.",
 	}, {
 		title:    "A card is declined",
 		purchase: purchase{brokeCustomer, shop.Cart{SKU: "matcha", Quantity: 1, Address: "Osaka"}},
@@ -92,9 +93,7 @@ func (d *demo) tell(ctx context.Context, s story) error {
 	if t.Status != s.want {
 		return fmt.Errorf("%s should have %s", t.ID, s.want)
 	}
-	if s.moral != "" {
-		d.out.Line(term.Faint.Of(indent + s.moral))
-	}
+	d.out.Line(term.Faint.Of(indent + s.moral))
 	return nil
 }
 

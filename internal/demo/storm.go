@@ -1,10 +1,12 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -14,8 +16,9 @@ import (
 )
 
 const (
-	// crowd is how many orders are under way at once.
-	crowd = 48
+	// Customers check out atCheckout at a time, and hold off while more than
+	// crowd orders are under way.
+	atCheckout, crowd = 16, 48
 	// faultPercent is the share of calls that each kind of fault befalls.
 	faultPercent = 3
 	// Delayed calls arrive this often, so most find their transaction over.
@@ -35,7 +38,8 @@ func randomFault(call) fault {
 type storm struct {
 	*demo
 	orders     int
-	placed     int
+	placed     atomic.Int64
+	done       int
 	partsShown int // of the progress, off a terminal
 }
 
@@ -57,13 +61,10 @@ func (d *demo) storm(ctx context.Context, orders int) error {
 }
 
 func (s *storm) run(ctx context.Context) error {
-	if err := s.placeUpTo(ctx, (s.orders+1)/2); err != nil {
-		return err
-	}
-	if err := s.crash(ctx); err != nil {
-		return err
-	}
-	if err := s.placeUpTo(ctx, s.orders); err != nil {
+	customers, placing := errgroup.WithContext(ctx)
+	customers.SetLimit(atCheckout)
+	err := s.place(placing, customers)
+	if err = cmp.Or(customers.Wait(), err); err != nil {
 		return err
 	}
 	if err := s.awaitUnderWay(ctx, 0); err != nil {
@@ -72,21 +73,27 @@ func (s *storm) run(ctx context.Context) error {
 	return await(ctx, "the last transactions to finish", func() (bool, error) { return s.idle(ctx) })
 }
 
-func (s *storm) placeUpTo(ctx context.Context, count int) error {
-	const together = 8
-	for s.placed < count {
-		if err := s.awaitUnderWay(ctx, crowd-together); err != nil {
+func (s *storm) place(ctx context.Context, customers *errgroup.Group) error {
+	for i := range s.orders {
+		if i%atCheckout == 0 {
+			if err := s.awaitUnderWay(ctx, crowd); err != nil {
+				return err
+			}
+		}
+		checkOut := func() error {
+			_, err := s.checkOut(ctx, randomPurchase())
+			s.placed.Add(1)
 			return err
 		}
-		var customers errgroup.Group
-		for range min(together, count-s.placed) {
-			s.placed++
-			customers.Go(func() error {
-				_, err := s.checkOut(ctx, randomPurchase())
-				return err
-			})
+		if i != s.orders/2 {
+			customers.Go(checkOut)
+			continue
 		}
-		if err := customers.Wait(); err != nil {
+		// This order at least is under way at the crash.
+		if err := checkOut(); err != nil {
+			return err
+		}
+		if err := s.crash(ctx); err != nil {
 			return err
 		}
 	}
@@ -112,24 +119,26 @@ func (s *storm) crash(ctx context.Context) error {
 // awaitUnderWay shows progress until at most that many orders are under way.
 func (s *storm) awaitUnderWay(ctx context.Context, most int) error {
 	return await(ctx, "orders to finish", func() (bool, error) {
+		placed := int(s.placed.Load())
 		underWay, err := s.countUnderWay(ctx)
 		if err == nil {
-			s.showProgress(s.placed - underWay)
+			s.done = max(s.done, placed-underWay)
+			s.showProgress()
 		}
 		return underWay <= most, err
 	})
 }
 
-func (s *storm) showProgress(done int) {
+func (s *storm) showProgress() {
 	const width, linesOffTerminal = 40, 4
-	filled := done * width / s.orders
+	filled := s.done * width / s.orders
 	bar := []term.Span{
 		term.Plain.Of(indent), term.Green.Of(strings.Repeat("█", filled)), term.Faint.Of(strings.Repeat("░", width-filled)),
-		term.Plain.Sprintf("  %d of %d", done, s.orders),
+		term.Plain.Sprintf("  %d of %d", s.done, s.orders),
 	}
 	if s.out.Live() {
 		s.out.Progress(bar...)
-	} else if part := done * linesOffTerminal / s.orders; part > s.partsShown {
+	} else if part := s.done * linesOffTerminal / s.orders; part > s.partsShown {
 		s.partsShown = part
 		s.out.Line(bar...)
 	}

@@ -50,7 +50,12 @@ func heading(names ...string) []term.Span {
 
 func note(t *tejime.Transaction) term.Span {
 	if a := t.Attention; a != nil {
-		return term.Red.Of(term.Shorten("needs attention: "+attention(a), cellLength))
+		cause := attention(a)
+		// With room for little, the participant's own words say the most.
+		if b := t.Branch(a.Branch); b != nil && b.LastError != "" {
+			cause = b.Name + ": " + b.LastError
+		}
+		return term.Red.Of(term.Shorten("needs attention: "+cause, cellLength))
 	}
 	if t.Reason != nil {
 		return term.Plain.Of(term.Shorten(t.Reason.String(), cellLength))
@@ -144,8 +149,9 @@ func (v View) Branches(t *tejime.Transaction) {
 		if b.Resource != "" {
 			add("resource", b.Resource+", xid "+b.XID)
 		}
-		if b.HasResult() {
-			add("result", term.Shorten(compact(b.Result), cellLength))
+		// A refusal's body is in its last error.
+		if result := compact(b.Result); b.HasResult() && result != "{}" && (b.Status != tejime.BranchRefused || b.LastError == "") {
+			add("result", term.Shorten(result, cellLength))
 		}
 		if b.LastError != "" {
 			add("last error", b.LastError)
