@@ -17,7 +17,8 @@ type Batch struct {
 	Full bool
 }
 
-// A Change is one of [Write], [Purge], [Claim], [RaiseHorizon], [Swap] and [Import].
+// A Change is one of [Write], [Purge], [Claim], [RaiseHorizon], [Swap], [Import]
+// and [Barrier].
 type Change interface {
 	encode(e *codec.Encoder)
 }
@@ -56,6 +57,10 @@ type (
 		Registers  []NamedRegister
 		Records    []store.Record
 	}
+
+	// Barrier changes nothing. It takes a place in the order of changes, which a
+	// read can then wait for.
+	Barrier struct{}
 )
 
 // A NamedRegister is a register and its name.

@@ -20,6 +20,7 @@ const (
 	tagRaiseHorizon
 	tagSwap
 	tagImport
+	tagBarrier
 )
 
 // Encode returns b as bytes. It leaves out definitions that the store has.
@@ -60,11 +61,15 @@ func decodeChange(d *codec.Decoder) Change {
 		return Swap{Name: d.Text(), Register: d.Register()}
 	case tagImport:
 		return decodeImport(d)
+	case tagBarrier:
+		return Barrier{}
 	default:
 		d.Fail()
 		return nil
 	}
 }
+
+func (Barrier) encode(e *codec.Encoder) { e.Byte(tagBarrier) }
 
 func (w Write) encode(e *codec.Encoder) {
 	e.Byte(tagWrite)

@@ -160,6 +160,9 @@ func (w *Writer) Abort(err error) {
 	w.end()
 }
 
+// Barrier waits for a batch that begins after the call.
+func (w *Writer) Barrier(ctx context.Context) error { return w.await(ctx, Barrier{}).Err }
+
 // Write implements [store.Records].
 func (w *Writer) Write(write store.Write, done func(error)) {
 	w.enqueue(call{change: Write(write), done: done})

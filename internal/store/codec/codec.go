@@ -73,7 +73,7 @@ func (e *Encoder) Register(r store.Register) {
 }
 
 // A Decoder reads what an Encoder wrote. After a fault it returns zero values,
-// so that a caller checks once, with End. What it returns is a copy.
+// so that a caller checks once, with End.
 type Decoder struct {
 	rest   []byte
 	failed bool
@@ -92,6 +92,9 @@ func (d *Decoder) End() error {
 	}
 	return nil
 }
+
+// More reports whether any input is left.
+func (d *Decoder) More() bool { return len(d.rest) > 0 }
 
 // Byte reads a byte.
 func (d *Decoder) Byte() byte {
@@ -145,7 +148,8 @@ func (d *Decoder) Count() int {
 	return int(n)
 }
 
-func (d *Decoder) view() []byte {
+// View reads a slice without copying it.
+func (d *Decoder) View() []byte {
 	n := d.Count()
 	b := d.rest[:n]
 	d.rest = d.rest[n:]
@@ -153,10 +157,10 @@ func (d *Decoder) view() []byte {
 }
 
 // Bytes reads a slice; an empty one is nil.
-func (d *Decoder) Bytes() []byte { return append([]byte(nil), d.view()...) }
+func (d *Decoder) Bytes() []byte { return append([]byte(nil), d.View()...) }
 
 // Text reads a string.
-func (d *Decoder) Text() string { return string(d.view()) }
+func (d *Decoder) Text() string { return string(d.View()) }
 
 // List reads a count and then that many items.
 func List[T any](d *Decoder, item func() T) []T {

@@ -63,12 +63,12 @@ func Open(dir string, layout Layout, opts Options) (*Folder, error) {
 		lock.Close()
 		return nil, err
 	}
-	go f.report(opts.OnFailure, log)
+	go f.reportFailure(opts)
 	return f, nil
 }
 
 func lockFolder(files vfs.FS, dir string) (io.Closer, error) {
-	if err := MakeDir(files, dir); err != nil {
+	if err := makeDir(files, dir); err != nil {
 		return nil, explain(dir, err)
 	}
 	lock, err := files.Lock(files.PathJoin(dir, "LOCK"))
@@ -81,13 +81,13 @@ func lockFolder(files vfs.FS, dir string) (io.Closer, error) {
 	return lock, nil
 }
 
-// MakeDir creates dir and its parents, for this user alone and durably.
-func MakeDir(files vfs.FS, dir string) error {
+// makeDir creates dir and its parents, for this user alone and durably.
+func makeDir(files vfs.FS, dir string) error {
 	parent := files.PathDir(dir)
 	if _, err := files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
 		return err
 	}
-	if err := MakeDir(files, parent); err != nil {
+	if err := makeDir(files, parent); err != nil {
 		return err
 	}
 	if err := files.MkdirAll(dir, 0o700); err != nil {
@@ -105,13 +105,13 @@ func syncDir(files vfs.FS, dir string) error {
 }
 
 func (f *Folder) open(raw vfs.FS, layout Layout, log *slog.Logger) error {
-	stamped, err := inspect(raw, f.dir, layout)
+	opts := f.pebbleOptions(log)
+	layout.Tune(opts)
+	stamped, err := inspect(raw, f.dir, layout, !opts.DisableWAL)
 	if err != nil {
 		return err
 	}
-	opts := f.pebbleOptions(log)
 	opts.ErrorIfNotExists = stamped
-	layout.Tune(opts)
 	return f.Guard(func() (err error) {
 		if f.DB, err = pebble.Open(f.dir, opts); err != nil {
 			return explain(f.dir, err)

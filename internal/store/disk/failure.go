@@ -49,15 +49,20 @@ func (f *Folder) Err() error {
 	}
 }
 
-func (f *Folder) report(onFailure func(error), log *slog.Logger) {
+func (f *Folder) reportFailure(opts Options) {
 	select {
 	case <-f.closed:
 	case <-f.failed:
-		if onFailure != nil {
-			onFailure(f.failure)
-		} else {
-			log.Error("the store has stopped", "error", f.failure)
-		}
+		opts.Report(f.failure)
+	}
+}
+
+// Report hands a failure to OnFailure, or else to the log.
+func (o Options) Report(failure error) {
+	if o.OnFailure != nil {
+		o.OnFailure(failure)
+	} else if o.Logger != nil {
+		o.Logger.Error("the store has stopped", "error", failure)
 	}
 }
 

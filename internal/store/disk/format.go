@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,8 +21,8 @@ const (
 
 // inspect refuses a folder that this release must not open, and reports whether
 // it has a stamp.
-func inspect(files vfs.FS, dir string, want Layout) (stamped bool, err error) {
-	text, err := ReadFile(files, files.PathJoin(dir, stampName))
+func inspect(files vfs.FS, dir string, want Layout, hasLog bool) (stamped bool, err error) {
+	text, err := readFile(files, files.PathJoin(dir, stampName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, explain(dir, err)
 	}
@@ -39,12 +40,30 @@ func inspect(files vfs.FS, dir string, want Layout) (stamped bool, err error) {
 	}
 	// Pebble would take either for a fresh start, and lose data in silence.
 	switch {
+	case !stamped && hasStampBelow(files, dir, names):
+		return false, fmt.Errorf("the data folder %s holds another kind of store, not %q; choose another folder, or the store that wrote this one", dir, want.Kind)
 	case has(".sst") && !has("marker.manifest"):
 		return false, explain(dir, errors.New("it has tables but no manifest"))
-	case stamped && !has(".log"):
+	case stamped && hasLog && !has(".log"):
 		return false, explain(dir, errors.New("its write-ahead log is missing"))
 	}
 	return stamped, nil
+}
+
+func hasStampBelow(files vfs.FS, dir string, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, err := files.Stat(files.PathJoin(dir, name, stampName))
+		return err == nil
+	})
+}
+
+// RefuseDatabase returns an error if dir, which is to hold databases, is one.
+func RefuseDatabase(dir string, opts Options) error {
+	files := cmp.Or(opts.FS, vfs.Default)
+	if text, err := readFile(files, files.PathJoin(dir, stampName)); err == nil {
+		return checkStamp(dir, string(text), Layout{Kind: "a cluster's store"})
+	}
+	return nil
 }
 
 func checkStamp(dir, text string, want Layout) error {
@@ -77,8 +96,7 @@ func stamp(files vfs.FS, dir string, layout Layout) error {
 	return syncDir(files, dir)
 }
 
-// ReadFile returns a small file's content.
-func ReadFile(files vfs.FS, path string) ([]byte, error) {
+func readFile(files vfs.FS, path string) ([]byte, error) {
 	file, err := files.Open(path)
 	if err != nil {
 		return nil, err

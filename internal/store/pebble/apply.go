@@ -51,8 +51,8 @@ func newApplier(db *pebble.DB) (*applier, error) {
 	return a, err
 }
 
-// apply commits b in one step, with its log index unless that is 0.
-func (a *applier) apply(b batch.Batch, index uint64, sync *pebble.WriteOptions) ([]batch.Result, error) {
+// apply commits b in one step, together with what annotate writes, if it is set.
+func (a *applier) apply(b batch.Batch, annotate func([]batch.Result), sync *pebble.WriteOptions) ([]batch.Result, error) {
 	a.out = a.db.NewBatch()
 	defer a.out.Close()
 	results := make([]batch.Result, len(b.Changes))
@@ -64,8 +64,8 @@ func (a *applier) apply(b batch.Batch, index uint64, sync *pebble.WriteOptions) 
 			}
 		}
 	}
-	if index > 0 {
-		a.setMeta(metaApplied, index)
+	if annotate != nil {
+		annotate(results)
 	}
 	a.endBatch()
 	if a.err == nil {
@@ -84,8 +84,11 @@ func scans(change batch.Change) bool {
 }
 
 func (a *applier) applyChange(change batch.Change, full bool) batch.Result {
-	if step, ok := change.(batch.Import); ok {
-		return batch.Result{Err: a.importStep(step, full)}
+	switch c := change.(type) {
+	case batch.Barrier:
+		return batch.Result{}
+	case batch.Import:
+		return batch.Result{Err: a.importStep(c, full)}
 	}
 	if a.importToken != 0 {
 		return batch.Result{Err: store.ErrImporting}

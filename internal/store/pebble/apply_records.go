@@ -209,7 +209,8 @@ func (a *applier) beginImport(token uint64) error {
 		return store.ErrNotEmpty
 	}
 	start, end := everything()
-	a.check(a.out.DeleteRange(start, end, nil))
+	a.check(a.out.DeleteRange(start, key{spaceMeta}, nil))
+	a.check(a.out.DeleteRange(key{spaceMeta + 1}, end, nil))
 	clear(a.partitions[:])
 	clear(a.heads)
 	clear(a.registers)

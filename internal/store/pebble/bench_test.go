@@ -55,8 +55,8 @@ func BenchmarkGrowth(b *testing.B) {
 	}
 }
 
-// BenchmarkSoak runs flat out while it purges what is older than a tenth of the
-// run, and logs each fifth.
+// BenchmarkSoak runs flat out while it purges what is ten seconds old, and logs
+// each fifth of the run.
 func BenchmarkSoak(b *testing.B) {
 	dir := b.TempDir()
 	s := mustOpen(b, dir, Options{})
@@ -64,7 +64,7 @@ func BenchmarkSoak(b *testing.B) {
 	var rates []float64
 	for range 5 {
 		var sagas atomic.Int64
-		start, ended := time.Now(), make(chan error)
+		start, cpu, ended := time.Now(), storetest.CPUTime(), make(chan error)
 		go func() {
 			ended <- storetest.RunSagas(s, func() bool { return sagas.Add(1) > 0 && time.Since(start) < *soak/5 })
 		}()
@@ -74,11 +74,12 @@ func BenchmarkSoak(b *testing.B) {
 				storetest.WantErr(b, "the load", err, nil)
 				running = false
 			case <-time.After(time.Second):
-				purgeAll(b, s, instant.Of(time.Now().Add(-*soak/10)))
+				purgeAll(b, s, instant.Of(time.Now().Add(-10*time.Second)))
 			}
 		}
 		rates = append(rates, float64(sagas.Load())/time.Since(start).Seconds())
-		b.Logf("%.0f sagas/s, %d MB on disk, %s", rates[len(rates)-1], folderSize(vfs.Default, dir)>>20, peakMemory())
+		b.Logf("%.0f sagas/s, %v of CPU each, %d MB on disk, %s", rates[len(rates)-1],
+			(storetest.CPUTime()-cpu)/time.Duration(sagas.Load()), folderSize(vfs.Default, dir)>>20, peakMemory())
 	}
 	b.ReportMetric(rates[4]/rates[0], "last/first")
 }

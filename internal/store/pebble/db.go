@@ -18,10 +18,11 @@ import (
 // folderFormat is the version of the key layout.
 const folderFormat = 1
 
-// A DB is a store's content in a folder. One goroutine at a time changes it,
+const bloomBitsPerKey = 10
+
+// A database is a store's content in a folder. One goroutine at a time changes it,
 // and any number read it.
-type DB struct {
-	Reader
+type database struct {
 	folder  *disk.Folder
 	applier *applier
 
@@ -33,13 +34,12 @@ type DB struct {
 	users  sync.WaitGroup // Pebble must not be closed under them
 }
 
-func openDB(dir string, layout disk.Layout, opts Options) (*DB, error) {
+func openDB(dir string, layout disk.Layout, opts Options) (*database, error) {
 	folder, err := disk.Open(dir, layout, opts)
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{folder: folder}
-	db.Reader = Reader{db: db, barrier: func(context.Context) error { return nil }}
+	db := &database{folder: folder}
 	if db.applier, err = newApplier(folder.DB); err != nil {
 		err = folder.Fail(err)
 		_ = folder.Close() // says the same
@@ -56,7 +56,7 @@ func tune(opts *pebble.Options) {
 	opts.L0StopWritesThreshold = 24
 	for level := range opts.Levels {
 		// Every new id is a lookup that finds nothing.
-		opts.Levels[level].FilterPolicy = bloom.FilterPolicy(10)
+		opts.Levels[level].FilterPolicy = bloom.FilterPolicy(bloomBitsPerKey)
 	}
 	opts.Experimental.SpanPolicyFunc = splitTables
 }
@@ -73,11 +73,11 @@ func splitTables(start []byte) (pebble.SpanPolicy, []byte, error) {
 }
 
 // commit applies b and syncs it.
-func (db *DB) commit(b batch.Batch) ([]batch.Result, error) {
+func (db *database) commit(b batch.Batch) ([]batch.Result, error) {
 	synced := make(chan struct{})
 	db.syncing.Store(&synced)
 	defer close(synced)
-	results, err := db.applier.apply(b, 0, pebble.Sync)
+	results, err := db.applier.apply(b, nil, pebble.Sync)
 	if err != nil {
 		return nil, db.folder.Fail(err)
 	}
@@ -85,7 +85,7 @@ func (db *DB) commit(b batch.Batch) ([]batch.Result, error) {
 }
 
 // use keeps the folder open until the caller calls db.users.Done.
-func (db *DB) use() error {
+func (db *database) use() error {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	if db.closed {
@@ -99,7 +99,7 @@ func (db *DB) use() error {
 }
 
 // awaitSync returns once all that a snapshot taken before it shows is durable.
-func (db *DB) awaitSync(ctx context.Context) error {
+func (db *database) awaitSync(ctx context.Context) error {
 	if synced := db.syncing.Load(); synced != nil {
 		select {
 		case <-*synced:
@@ -111,12 +111,9 @@ func (db *DB) awaitSync(ctx context.Context) error {
 	return db.folder.Err()
 }
 
-// Full reports whether the disk is too full for new transactions.
-func (db *DB) Full() bool { return db.folder.Full() }
-
-// Close waits for the reads under way and releases the folder. It flushes
+// close waits for the reads under way and releases the folder. It flushes
 // first, so that the next start has no log to replay.
-func (db *DB) Close() error {
+func (db *database) close() error {
 	db.mu.Lock()
 	wasClosed := db.closed
 	db.closed = true
@@ -126,7 +123,7 @@ func (db *DB) Close() error {
 	}
 	err := db.folder.Guard(func() error {
 		db.users.Wait()
-		if db.Full() {
+		if db.folder.Full() {
 			return nil
 		}
 		return db.folder.DB.Flush()

@@ -1,5 +1,5 @@
-// Package pebble is the embedded store: one folder, one process. Its [DB] is
-// also the state that the Raft store replicates.
+// Package pebble is the embedded store: one folder, one process. Its [Replica]
+// is the same content as the state that the Raft store replicates.
 //
 // # Keys
 //
@@ -11,7 +11,7 @@
 //	e partition finishedAt id   -> ...   may be purged; the value finds its other keys
 //	i id                        -> began
 //	l key value began id                 has this label
-//	m name                      -> ...   the applied log index, an import's token
+//	m name                      -> ...   an import's token; a replica's place in the log
 //	n name                      -> register
 //	p partition                 -> partition
 //	r began id 0                -> labels and definition, written once as a rule

@@ -30,8 +30,9 @@ const (
 
 // The names in spaceMeta.
 const (
-	metaApplied = "applied"
-	metaImport  = "import"
+	metaApplied  = "applied"
+	metaImport   = "import"
+	metaProposer = "proposer/" // and its name
 )
 
 const (

@@ -11,18 +11,16 @@ import (
 
 // A Reader is the reading half of a [store.Store].
 type Reader struct {
-	db      *DB
-	barrier func(context.Context) error
+	db      *database
+	barrier func(context.Context) error // a replica catches up here
 }
-
-// ReaderAfter returns a Reader that calls barrier before each read. A replica
-// catches up there.
-func (db *DB) ReaderAfter(barrier func(context.Context) error) Reader { return Reader{db, barrier} }
 
 // view runs read on a snapshot that holds only durable writes.
 func view[T any](ctx context.Context, r Reader, read func(pebble.Reader) (T, error)) (none T, err error) {
-	if err := r.barrier(ctx); err != nil {
-		return none, err
+	if r.barrier != nil {
+		if err := r.barrier(ctx); err != nil {
+			return none, err
+		}
 	}
 	if err := r.db.use(); err != nil {
 		return none, err

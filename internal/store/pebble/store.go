@@ -27,7 +27,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, err
 	}
 	writer := batch.NewWriter(func(changes []batch.Change) ([]batch.Result, error) {
-		return db.commit(batch.Batch{Changes: changes, Full: db.Full()})
+		return db.commit(batch.Batch{Changes: changes, Full: db.folder.Full()})
 	})
 	stopped := make(chan struct{})
 	go func() {
@@ -37,15 +37,15 @@ func Open(dir string, opts Options) (*Store, error) {
 		case <-stopped:
 		}
 	}()
-	return &Store{Reader: db.Reader, Writer: writer, close: sync.OnceValue(func() error {
+	return &Store{Reader: Reader{db: db}, Writer: writer, close: sync.OnceValue(func() error {
 		writer.Stop()
 		close(stopped)
-		return db.Close()
+		return db.close()
 	})}, nil
 }
 
 // Full reports whether new transactions are refused for lack of disk space.
-func (s *Store) Full() bool { return s.db.Full() }
+func (s *Store) Full() bool { return s.db.folder.Full() }
 
 // Close implements [store.Store].
 func (s *Store) Close() error { return s.close() }

@@ -4,5 +4,5 @@ package storetest
 
 import "time"
 
-// cpuTime is not measured on this system.
-func cpuTime() time.Duration { return 0 }
+// CPUTime is not measured on this system.
+func CPUTime() time.Duration { return 0 }

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-func cpuTime() time.Duration {
+// CPUTime returns how much the process has used.
+func CPUTime() time.Duration {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on bad arguments
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())

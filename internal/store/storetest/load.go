@@ -84,10 +84,10 @@ func Times(n int) func() bool {
 func BenchmarkSagas(b *testing.B, s store.Store) {
 	b.ReportAllocs()
 	b.ResetTimer()
-	before := cpuTime()
+	before := CPUTime()
 	WantErr(b, "the load", RunSagas(s, Times(b.N)), nil)
 	b.StopTimer()
-	b.ReportMetric(float64((cpuTime()-before).Microseconds())/float64(b.N), "cpu-µs/saga")
+	b.ReportMetric(float64((CPUTime()-before).Microseconds())/float64(b.N), "cpu-µs/saga")
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "sagas/s")
 }
 
