@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
+	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/wire"
 )
 
@@ -15,6 +17,13 @@ type Note struct {
 	Reason string
 	// By is ignored if the client's token names its holder.
 	By string
+	// BeganAt, if set, is that of the run that is meant. Should the id belong to
+	// a later run by now, that one is left alone and the error is [ErrNotFound].
+	BeganAt time.Time
+}
+
+func (n Note) wire() wire.Intervention {
+	return wire.Intervention{Reason: n.Reason, By: n.By, BeganAt: instant.Of(n.BeganAt)}
 }
 
 // An Outcome is the final answer to one operation.
@@ -34,7 +43,7 @@ const (
 // a saga at or past its pivot; the transaction is returned with it.
 func (c *Client) Abort(ctx context.Context, id string, note Note) (*Transaction, error) {
 	g := decided()
-	t, err := c.post(ctx, id, "/abort", wire.Intervention(note), g.until)
+	t, err := c.post(ctx, id, "/abort", note.wire(), g.until)
 	if err != nil {
 		return t, err
 	}
@@ -47,7 +56,7 @@ func (c *Client) Abort(ctx context.Context, id string, note Note) (*Transaction,
 // Retry has the coordinator repeat a transaction's failing calls now, instead of
 // at their next turn. It does not wait for them.
 func (c *Client) Retry(ctx context.Context, id string, note Note) (*Transaction, error) {
-	return c.post(ctx, id, "/retry", wire.Intervention(note), "")
+	return c.post(ctx, id, "/retry", note.wire(), "")
 }
 
 // A Resolution is an operator's word on how an operation ended.
