@@ -2,23 +2,63 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
+	"time"
 
-	"github.com/tejime/tejime/internal/txn"
-	"github.com/tejime/tejime/internal/wire"
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/resource"
+	"github.com/tejime/tejime/internal/resource/database"
+	"github.com/tejime/tejime/internal/submission"
 )
 
-// resources is the set of databases of a node that was given none.
-type resources struct{}
+// firstCheckPatience is how long a silent database delays the node's start.
+const firstCheckPatience = 2 * time.Second
 
-func (resources) Check(name string) error { return fmt.Errorf("there is no resource %.128q", name) }
+type resources = *resource.Set
 
-func (resources) Statements(*txn.Transaction, int) *wire.SQL { return nil }
-
-func (r resources) Call(_ context.Context, t *txn.Transaction, call txn.Call) txn.Reply {
-	return txn.Reply{Verdict: txn.ReplyBarred, Detail: r.Check(t.Branches[call.Branch].Resource).Error()}
+func (n *Node) openResources() error {
+	databases := map[string]resource.Database{}
+	for _, setting := range n.config.Resources {
+		name, url, named := strings.Cut(setting, "=")
+		// Not quoted: what stands before the first = may be a URL with a password.
+		if !named || strings.ContainsAny(name, ":@/") {
+			return errors.New("--resource takes NAME=URL, as in orders=postgres://host/orders, and NAME has none of : @ /")
+		}
+		if err := submission.CheckName("the name in --resource", name); err != nil {
+			return err
+		}
+		if databases[name] != nil {
+			return fmt.Errorf("--resource names %q twice", name)
+		}
+		db, err := database.Open(url, n.clusterID)
+		if err != nil {
+			return fmt.Errorf("--resource %q: %w", name, err)
+		}
+		n.onClose(func() { n.logIfFailed("close a resource", db.Close()) })
+		databases[name] = db
+	}
+	n.resources = resource.New(resource.Config{
+		Cluster: n.clusterID, Databases: databases, Scheduler: n.scheduler, Store: n.store,
+		Now: n.estimateTime, Leads: func() bool { return n.engine.Epoch(0) != 0 },
+		Retention: n.config.Retention, Logger: n.config.Logger,
+	})
+	return nil
 }
 
-func (n *Node) openResources() error { return nil }
+func (n *Node) watchResources() {
+	ctx, cancel := context.WithTimeout(context.Background(), firstCheckPatience)
+	defer cancel()
+	n.resources.CheckAll(ctx)
+	n.resources.Register(n.registry)
+	n.inBackground(n.resources.Run)
+}
 
-func (n *Node) watchResources() {}
+// estimateTime falls back on the wall clock while cluster time is unavailable.
+func (n *Node) estimateTime() instant.Instant {
+	if now, err := n.clock.Now(); err == nil {
+		return now.Latest
+	}
+	return instant.Instant(n.scheduler.Wall().UnixNano())
+}

@@ -1,0 +1,122 @@
+package resource
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tejime/tejime/internal/sched"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// Check says why no branch or snapshot can be started on a resource, if none
+// can. One that is merely down passes: it may be back before the deadline.
+func (s *Set) Check(name string) error {
+	r, err := s.named(name)
+	if err != nil {
+		return err
+	}
+	if !isSetupError(s.problem(r)) {
+		return nil
+	}
+	s.check(context.Background(), r) // it may have been fixed a moment ago
+	if err := s.problem(r); isSetupError(err) {
+		return fmt.Errorf("resource %q is not set up: %w", name, err)
+	}
+	return nil
+}
+
+// CheckAll checks every resource, and logs what is to be fixed.
+func (s *Set) CheckAll(ctx context.Context) {
+	s.each(func(_ int, r *resource) { s.check(ctx, r) })
+}
+
+func (s *Set) each(task func(i int, r *resource)) {
+	group := sched.NewGroup(s.config.Scheduler)
+	for i, r := range s.resources {
+		group.Go(func() { task(i, r) })
+	}
+	group.Wait()
+}
+
+func (s *Set) check(ctx context.Context, r *resource) {
+	bounded, cancel := s.config.Scheduler.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	identity, err := r.db.Check(bounded)
+	if ctx.Err() != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if identity != (Identity{}) {
+		r.identity = identity
+	}
+	r.trouble = err
+	s.announce(r)
+	for _, other := range s.resources {
+		if other.announced != "" { // it may have turned out to be a second name for r
+			s.announce(other)
+		}
+	}
+}
+
+// announce logs a change in r's health.
+func (s *Set) announce(r *resource) {
+	problem := s.problemLocked(r)
+	state := string(healthOf(problem))
+	if isSetupError(problem) {
+		state += problem.Error()
+	}
+	if state == r.announced {
+		return
+	}
+	switch r.announced = state; {
+	case problem == nil:
+		s.config.Logger.Info("resource is ready", "resource", r.name, "version", r.identity.Version)
+	case isSetupError(problem):
+		s.config.Logger.Error("resource takes no branches until it is set up", "resource", r.name, "fix", problem)
+	default:
+		s.config.Logger.Warn("resource is unreachable", "resource", r.name, "error", problem)
+	}
+}
+
+func (s *Set) problem(r *resource) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.problemLocked(r)
+}
+
+func (s *Set) problemLocked(r *resource) error {
+	// A snapshot under one name would not hold back the commits under the other.
+	first := s.resources[slices.IndexFunc(s.resources, func(other *resource) bool { return other.identity == r.identity })]
+	if r.trouble == nil && r.identity != (Identity{}) && first != r {
+		return &SetupError{fmt.Sprintf("%q and %q are two names for one database; keep one of them", first.name, r.name)}
+	}
+	return r.trouble
+}
+
+// noteSilence has a resource that stopped answering count as down until its next check.
+func (s *Set) noteSilence(r *resource, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if errors.Is(err, ErrUnreachable) {
+		r.trouble = err
+	}
+}
+
+func (s *Set) identityOf(r *resource) Identity {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return r.identity
+}
+
+func healthOf(problem error) wire.ResourceHealth {
+	switch {
+	case problem == nil:
+		return wire.ResourceOK
+	case isSetupError(problem):
+		return wire.ResourceMisconfigured
+	}
+	return wire.ResourceUnreachable
+}

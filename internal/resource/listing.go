@@ -1,0 +1,141 @@
+package resource
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tejime/tejime/internal/txn"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// maxListed bounds the branches of one resource in a listing.
+const maxListed = 100
+
+// List looks at every resource now, and says what the log makes of its branches.
+func (s *Set) List(ctx context.Context) (list wire.ResourceList, err error) {
+	if list.Paused, err = s.paused(ctx); err != nil {
+		return list, err
+	}
+	audit, _, err := s.loadAudit(ctx)
+	if err != nil {
+		return list, err
+	}
+	list.Resolutions = audit.Resolutions
+
+	s.CheckAll(ctx)
+	sightings := s.survey(ctx)
+	for _, seen := range sightings {
+		shown, err := s.describe(ctx, seen, sightings, list.Paused)
+		if err != nil {
+			return list, err
+		}
+		list.Resources = append(list.Resources, shown)
+	}
+	return list, nil
+}
+
+// A sighting is a resource's prepared branches at one moment.
+type sighting struct {
+	*resource
+	prepared []branch
+	err      error
+}
+
+func (s *Set) survey(ctx context.Context) []*sighting {
+	ctx, cancel := s.config.Scheduler.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	sightings := make([]*sighting, len(s.resources))
+	s.each(func(i int, r *resource) {
+		sightings[i] = &sighting{resource: r}
+		sightings[i].prepared, sightings[i].err = s.prepared(ctx, r)
+	})
+	return sightings
+}
+
+func (s *Set) describe(ctx context.Context, seen *sighting, all []*sighting, paused bool) (wire.Resource, error) {
+	shown := wire.Resource{Name: seen.name, Version: s.identityOf(seen.resource).Version, PreparedCount: len(seen.prepared)}
+	problem := s.problem(seen.resource)
+	if problem == nil {
+		problem = seen.err
+	}
+	if shown.Health = healthOf(problem); problem != nil {
+		shown.Problem = problem.Error()
+	}
+	for _, b := range seen.prepared {
+		if len(shown.Prepared) == maxListed {
+			break
+		}
+		e, err := s.explain(ctx, seen.resource, b)
+		if err != nil {
+			return shown, err
+		}
+		if e.elsewhere {
+			shown.PreparedCount--
+			continue
+		}
+		listed := wire.PreparedBranch{XID: b.xid, BeganAt: b.began, Transaction: e.transaction, Fate: e.fate, Detail: e.detail}
+		if paused || e.fate == wire.FateUnexplained {
+			for _, other := range all {
+				listed.Evidence = append(listed.Evidence, s.traces(ctx, other, b, func(string) bool { return true })...)
+			}
+		}
+		shown.Prepared = append(shown.Prepared, listed)
+	}
+	return shown, nil
+}
+
+// Evidence says what the databases show of each of t's branches in a resource,
+// in the order of the branches.
+func (s *Set) Evidence(ctx context.Context, t *txn.Transaction) []wire.Evidence {
+	sightings := s.survey(ctx)
+	var all []wire.Evidence
+	for i, b := range t.Branches {
+		if b.Resource == "" {
+			continue
+		}
+		found := wire.Evidence{Resource: b.Resource, XID: t.XID(i), Shows: wire.ShowsUnreachable}
+		if at := slices.IndexFunc(sightings, func(seen *sighting) bool { return seen.name == b.Resource }); at >= 0 {
+			own := func(xid string) bool { return xid == found.XID }
+			found.Shows = s.traces(ctx, sightings[at], branch{found.XID, t.Began, i}, own)[0].Shows
+		}
+		all = append(all, found)
+	}
+	return all
+}
+
+// traces returns what one database shows of the wanted branches of b's
+// transaction: at least one entry. It reads in the order in which a branch moves
+// on (prepared, committed, purged), so that none slips between two reads.
+func (s *Set) traces(ctx context.Context, seen *sighting, b branch, wanted func(xid string) bool) []wire.Evidence {
+	none := wire.Evidence{Resource: seen.name, Shows: wire.ShowsUnreachable}
+	if seen.err != nil {
+		return []wire.Evidence{none}
+	}
+	ctx, cancel := s.config.Scheduler.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	committed, err := seen.db.Committed(ctx, b.run())
+	if err != nil {
+		return []wire.Evidence{none}
+	}
+	var found []wire.Evidence
+	for _, xid := range committed {
+		if wanted(xid) {
+			found = append(found, wire.Evidence{Resource: seen.name, XID: xid, Shows: wire.ShowsCommitted})
+		}
+	}
+	for _, sibling := range seen.prepared {
+		if strings.HasPrefix(sibling.xid, b.run()) && wanted(sibling.xid) && !slices.Contains(committed, sibling.xid) {
+			found = append(found, wire.Evidence{Resource: seen.name, XID: sibling.xid, Shows: wire.ShowsPrepared})
+		}
+	}
+	if len(found) > 0 {
+		return found
+	}
+	if horizon, err := seen.db.Horizon(ctx); b.began < horizon {
+		none.Shows = wire.ShowsPurged
+	} else if err == nil {
+		none.Shows = wire.ShowsNothing
+	}
+	return []wire.Evidence{none}
+}

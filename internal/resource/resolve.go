@@ -1,0 +1,130 @@
+package resource
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/txn"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+const (
+	auditRegister = "resolutions"
+	auditVersion  = 1
+	// maxAudited bounds the register. The log has a line for every resolution.
+	maxAudited = 50
+)
+
+// Resolve finishes a prepared branch on an operator's word, which it records
+// first. It returns a *txn.ConflictError if the log has a say in the matter.
+func (s *Set) Resolve(ctx context.Context, name, xid string, order wire.ResolveBranch) (wire.BranchResolution, error) {
+	record := wire.BranchResolution{Time: s.config.Now(), Resource: name, XID: xid, Decision: order.Decision, Reason: order.Reason, By: order.By}
+	r, err := s.named(name)
+	if err != nil {
+		return record, err
+	}
+	prepared, err := s.prepared(ctx, r)
+	if err != nil {
+		return record, err
+	}
+	if i := slices.IndexFunc(prepared, func(b branch) bool { return b.xid == xid }); i >= 0 {
+		if err = s.mayResolve(ctx, r, prepared[i], order.Decision); err == nil {
+			s.config.Logger.Warn("an operator is resolving a prepared branch",
+				"resource", name, "xid", xid, "decision", order.Decision, "by", order.By, "reason", order.Reason)
+			err = s.record(ctx, record)
+		}
+	} else {
+		record, err = s.recorded(ctx, record) // a repeat, after a lost reply
+	}
+	if err != nil || record.Applied {
+		return record, err
+	}
+
+	if err := apply(ctx, r.db, xid, decisionOf(order.Decision)); needsPerson(err) || errors.Is(err, errHeld) {
+		return record, &txn.ConflictError{Detail: err.Error()}
+	} else if err != nil {
+		return record, err
+	}
+	record.Applied = true
+	return record, s.record(ctx, record)
+}
+
+func (s *Set) mayResolve(ctx context.Context, r *resource, b branch, decision wire.Fate) error {
+	e, err := s.explain(ctx, r, b)
+	if err != nil {
+		return err
+	}
+	paused, err := s.paused(ctx)
+	var objection string
+	switch {
+	case err != nil:
+		return err
+	case e.elsewhere:
+		objection = "has this branch in another resource on the same server"
+	case e.fate == wire.FateUnexplained, paused && (e.fate == wire.FateUndecided && !e.withheld || e.fate == decision):
+		return nil
+	case e.fate == wire.FateUndecided:
+		objection = "is still running; abort it, or wait for its decision"
+	default:
+		objection = fmt.Sprintf("is decided, and its branches are to %s; the coordinator sees to that", e.fate)
+	}
+	return &txn.ConflictError{Detail: fmt.Sprintf("transaction %q %s", e.transaction, objection)}
+}
+
+// An audit is the stored record of the latest resolutions, newest first.
+type audit struct {
+	Version     int                     `json:"version"`
+	Resolutions []wire.BranchResolution `json:"resolutions"`
+}
+
+func (s *Set) loadAudit(ctx context.Context) (a audit, version uint64, err error) {
+	register, err := s.config.Store.Load(ctx, auditRegister)
+	if err != nil || len(register.Value) == 0 {
+		return a, register.Version, err
+	}
+	err = json.Unmarshal(register.Value, &a)
+	if a.Version > auditVersion {
+		err = fmt.Errorf("the record of resolutions has version %d, and this program knows only version %d; upgrade it", a.Version, auditVersion)
+	}
+	return a, register.Version, err
+}
+
+// record adds a resolution, or replaces the same one that was not yet applied.
+func (s *Set) record(ctx context.Context, record wire.BranchResolution) error {
+	for {
+		a, version, err := s.loadAudit(ctx)
+		if err != nil {
+			return err
+		}
+		others := slices.DeleteFunc(a.Resolutions, func(old wire.BranchResolution) bool {
+			return !old.Applied && sameOrder(old, record) && old.By == record.By && old.Reason == record.Reason
+		})
+		value, err := json.Marshal(audit{auditVersion, slices.Insert(others[:min(len(others), maxAudited-1)], 0, record)})
+		if err != nil {
+			return err
+		}
+		if err := s.config.Store.Swap(ctx, auditRegister, version, value); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// recorded returns the earlier resolution that a request repeats.
+func (s *Set) recorded(ctx context.Context, request wire.BranchResolution) (wire.BranchResolution, error) {
+	a, _, err := s.loadAudit(ctx)
+	if err != nil {
+		return request, err
+	}
+	if i := slices.IndexFunc(a.Resolutions, func(old wire.BranchResolution) bool { return sameOrder(old, request) }); i >= 0 {
+		return a.Resolutions[i], nil
+	}
+	return request, notFoundError(fmt.Sprintf("resource %q has no prepared branch %.80q of this cluster", request.Resource, request.XID))
+}
+
+func sameOrder(a, b wire.BranchResolution) bool {
+	return a.Resource == b.Resource && a.XID == b.XID && a.Decision == b.Decision
+}
