@@ -1,0 +1,162 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/tejime/tejime/internal/engine"
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/txn"
+)
+
+// shown checks a state that a node lets out.
+func (w *world) shown(m *machine, t *txn.Transaction) {
+	r := w.runOf(t)
+	if r == nil || !r.implies(t) {
+		w.violatef(t.ID, storeFirst, "is shown by %s as %v before that is stored", m.name, summary{t})
+	} else if status := t.Status(); status == txn.Committing || status == txn.Committed {
+		w.revealed(m.site, r)
+	}
+}
+
+// implies reports whether the stored state is the shown one, or a later one.
+func (r *run) implies(shown *txn.Transaction) bool {
+	stored := r.durable
+	if len(shown.Progress) > len(stored.Progress) || shown.Sealed && !stored.Sealed || shown.FinishedAt != 0 && stored.FinishedAt == 0 {
+		return false
+	}
+	for i, p := range shown.Progress {
+		if p.Vote != txn.NoVote && p.Vote != stored.Progress[i].Vote || p.Stuck != nil && !r.effects[i].alarmed {
+			return false
+		}
+	}
+	return shown.Decision == txn.Undecided || shown.Decision == stored.Decision && shown.CommitTimestamp == stored.CommitTimestamp
+}
+
+func (w *world) revealed(by *site, r *run) {
+	s := r.durable.CommitTimestamp
+	if s >= w.past {
+		w.violatef(r.id, commitWait, "is revealed by %s before its timestamp %v is certainly past", by.name, moment(s))
+	}
+	w.lastRevealed = max(w.lastRevealed, s)
+}
+
+// answered checks a node's answer. before is the id's run when the request came.
+func (w *world) answered(m *machine, id string, before *run, t *txn.Transaction, err error) {
+	w.tracef(id, "%s answers %v, %v", m.name, summary{t}, err)
+	if t != nil {
+		w.shown(m, t)
+	}
+	if errors.Is(err, store.ErrNotFound) && before != nil && !before.purged {
+		w.violatef(id, linearizable, "is not found by %s, though it is stored", m.name)
+	}
+}
+
+func (w *world) startAnswered(o *order, before *run, t *txn.Transaction, err error) {
+	keptThroughout := before != nil && !before.purged
+	switch {
+	case t != nil && t.Fingerprint != o.Fingerprint:
+		w.violatef(o.ID, sameRequest, "is joined by a different request")
+	case t != nil && keptThroughout:
+		w.count(runJoined)
+	case errors.Is(err, txn.ErrReused):
+		w.count(reuseRefused)
+		if !slices.ContainsFunc(w.runs, func(r *run) bool { return r.id == o.ID && r.order != o }) {
+			w.violatef(o.ID, sameRequest, "is refused as reused, though no other request has had it")
+		}
+	case errors.Is(err, engine.ErrBacklog), errors.Is(err, store.ErrFull):
+		w.count(workRefused)
+		if keptThroughout {
+			w.violatef(o.ID, sameRequest, "is refused with %q, though it could have joined its run", err)
+		}
+	}
+}
+
+func (w *world) eventAnswered(event txn.Event, t *txn.Transaction, err error) {
+	if _, abort := event.(txn.AbortRequested); !abort || t == nil {
+		return
+	}
+	switch r := w.runOf(t); {
+	case r == nil: // shown has the words for that
+	case err == nil && r.durable.Decision != txn.Abort:
+		w.violatef(t.ID, storeFirst, "acknowledges an abort that is not stored")
+	case !isConflict(err):
+	case r.order.pivot != txn.NoBranch:
+		w.count(abortBarredByPivot)
+	default:
+		w.count(abortTooLate)
+		if !t.Released {
+			w.violatef(t.ID, commitWait, "refuses an abort, which gives away its unreleased commit")
+		}
+	}
+}
+
+// callLeft checks that what is stored implies a call, and returns what it is for.
+func (w *world) callLeft(m *machine, t *txn.Transaction, call txn.Call) *effect {
+	r, op := w.runOf(t), t.Mode.Op(call.Phase)
+	w.tracef(t.ID, "%s sends %s of %s, attempt %d", m.name, op, t.Branches[call.Branch].Name, call.Attempt)
+	if r == nil || !r.effects[call.Branch].implied(call) {
+		w.violatef(t.ID, storeFirst, "has %s of %s sent before the state that implies it is stored", op, t.Branches[call.Branch].Name)
+		return nil
+	}
+	e := &r.effects[call.Branch]
+	if call.Phase == txn.Confirm {
+		w.revealed(m.site, r)
+	}
+	if t.Mode == txn.Saga {
+		w.checkSagaCall(e, call.Phase)
+		w.checkSafeFor(m, e, call.Phase)
+	}
+	if op := e.Operations[call.Phase]; op != nil && len(op.Inputs) > 0 {
+		request, err := t.Request(call.Branch, call.Phase)
+		first := &e.requests[call.Phase]
+		if err != nil || *first != "" && *first != string(request.Body) {
+			w.violatef(t.ID, sameRequest, "sent %s as %s, and now as %s (%v)", e.Name, *first, request.Body, err)
+		}
+		*first = string(request.Body)
+	}
+	return e
+}
+
+func (e *effect) implied(call txn.Call) bool {
+	switch call.Phase {
+	case txn.Confirm:
+		return e.run.durable.Decision == txn.Commit
+	case txn.Undo:
+		return e.run.durable.Decision == txn.Abort && e.allowed[txn.Undo] > 0
+	case txn.Query:
+		return e.allowed[txn.Forward] > 0
+	default:
+		return int(e.allowed[txn.Forward]) >= call.Attempt
+	}
+}
+
+func (w *world) checkSagaCall(e *effect, phase txn.Phase) {
+	r := e.run
+	if phase == txn.Undo && r.durable.Progress[e.index].Vote == txn.No {
+		w.violatef(r.id, sagaOrder, "compensates %s, which was refused", e.Name)
+	}
+	for i := range r.effects {
+		switch other := &r.effects[i]; {
+		case phase == txn.Forward && slices.Contains(e.After, i) && !other.applied:
+			w.violatef(r.id, sagaOrder, "starts %s before %s is done", e.Name, other.Name)
+		case phase == txn.Undo && slices.Contains(other.After, e.index) && other.stands():
+			w.violatef(r.id, sagaOrder, "compensates %s while %s stands", e.Name, other.Name)
+		}
+	}
+}
+
+// checkSafeFor allows for a node's estimate of the time being less than exact.
+func (w *world) checkSafeFor(m *machine, e *effect, phase txn.Phase) {
+	const leeway = 250 * ms
+	if e.Options != nil && e.doubter == m.process && e.doubtedPhase == phase && !e.mustGoForward() && w.Now() > e.doubtedAt+safeFor+leeway {
+		w.violatef(e.run.id, exactlyOnce, "sends %s again after its key may have been forgotten", e.Name)
+	}
+}
+
+func (w *world) callEnded(m *machine, e *effect, call txn.Call, reply txn.Reply) {
+	w.tracef(e.run.id, "%s hears of %s: %v %s", m.name, e.Name, reply.Verdict, reply.Detail)
+	if reply.Verdict == txn.ReplyUnknown && call.Phase != txn.Query && (e.doubter != m.process || e.doubtedPhase != call.Phase) {
+		e.doubter, e.doubtedPhase, e.doubtedAt = m.process, call.Phase, w.Now()
+	}
+}

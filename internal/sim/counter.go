@@ -1,0 +1,123 @@
+package sim
+
+// A Counter is a fault or a path that the simulator counts, so that a quiet run
+// says what it has been through. Its value is its name in the report.
+type Counter string
+
+// Faults.
+const (
+	messageLost           Counter = "message lost"
+	messageLate           Counter = "message late"
+	messageRepeated       Counter = "message repeated"
+	messageReordered      Counter = "message reordered"
+	messageCutOff         Counter = "message cut off"
+	linkCut               Counter = "link cut"
+	nodeIsolated          Counter = "node isolated"
+	storeCutOff           Counter = "store cut off"
+	nodeCrashed           Counter = "node crashed"
+	nodeRebooted          Counter = "node rebooted"
+	nodeStopped           Counter = "node stopped"
+	nodePaused            Counter = "node paused"
+	crashAtStep           Counter = "crash at step"
+	pauseAtStep           Counter = "pause at step"
+	counterDrifted        Counter = "counter drifted"
+	wallStepped           Counter = "wall stepped"
+	storeFilled           Counter = "store filled"
+	writeTimedOut         Counter = "write timed out"
+	writeLandedLate       Counter = "write landed late"
+	serviceDown           Counter = "service down"
+	serviceFailed         Counter = "service failed"
+	databaseCrashed       Counter = "database crashed"
+	prepareFailedSilently Counter = "prepare failed silently"
+	preparedAfterAbort    Counter = "prepared after abort"
+	falselyAcknowledged   Counter = "finish falsely acknowledged"
+	branchCameBack        Counter = "branch came back"
+)
+
+// What races with them.
+const (
+	abortRequested     Counter = "abort requested"
+	retryRequested     Counter = "retry requested"
+	branchResolved     Counter = "branch resolved"
+	reservationExpired Counter = "reservation expired"
+	outcomeReported    Counter = "outcome reported"
+	recordPurged       Counter = "record purged"
+	rowPurged          Counter = "row purged"
+	idReused           Counter = "id reused"
+)
+
+// Outcomes.
+const (
+	sagaCommitted     Counter = "saga committed"
+	tccCommitted      Counter = "TCC committed"
+	twoPCCommitted    Counter = "2PC committed"
+	abortedByRefusal  Counter = "aborted by refusal"
+	abortedByDeadline Counter = "aborted by deadline"
+	abortedOnRequest  Counter = "aborted on request"
+	snapshotValid     Counter = "snapshot valid"
+	snapshotLost      Counter = "snapshot lost"
+	snapshotBlocked   Counter = "snapshot blocked"
+)
+
+// Rare paths.
+const (
+	partitionTakenOver    Counter = "partition taken over"
+	partitionHandedOver   Counter = "partition handed over"
+	runResumed            Counter = "run resumed"
+	writeFenced           Counter = "write fenced"
+	writeConflicted       Counter = "write conflicted"
+	storeFull             Counter = "store full"
+	finishedRewritten     Counter = "finished rewritten"
+	requestForwarded      Counter = "request forwarded"
+	runJoined             Counter = "run joined"
+	reuseRefused          Counter = "reuse refused"
+	workRefused           Counter = "work refused"
+	clockTakeover         Counter = "clock takeover"
+	timeUnavailable       Counter = "time unavailable"
+	commitWaited          Counter = "commit waited"
+	abortTooLate          Counter = "abort too late"
+	abortBarredByPivot    Counter = "abort barred by pivot"
+	callTakenBack         Counter = "call taken back"
+	compensatedBlind      Counter = "compensated blind"
+	settledBeforeUndo     Counter = "settled before undo"
+	stepQueried           Counter = "step queried"
+	attentionRaised       Counter = "attention raised"
+	outcomeContradicted   Counter = "outcome contradicted"
+	callReplayed          Counter = "call replayed"
+	callStale             Counter = "call stale"
+	cancelBeforeTry       Counter = "cancel before try"
+	lateTryBarred         Counter = "late try barred"
+	lockWaited            Counter = "lock waited"
+	finishedByApplication Counter = "finished by application"
+	branchHeld            Counter = "branch held by its session"
+	branchSwept           Counter = "branch swept"
+	branchUnexplained     Counter = "branch unexplained"
+	markerPurged          Counter = "marker purged"
+)
+
+// Counters lists them all, faults first.
+func Counters() []Counter {
+	return []Counter{
+		messageLost, messageLate, messageRepeated, messageReordered, messageCutOff, linkCut, nodeIsolated, storeCutOff,
+		nodeCrashed, nodeRebooted, nodeStopped, nodePaused, crashAtStep, pauseAtStep, counterDrifted, wallStepped,
+		storeFilled, writeTimedOut, writeLandedLate, serviceDown, serviceFailed, databaseCrashed, prepareFailedSilently,
+		preparedAfterAbort, falselyAcknowledged, branchCameBack,
+
+		abortRequested, retryRequested, branchResolved, reservationExpired, outcomeReported, recordPurged, rowPurged,
+		idReused,
+
+		sagaCommitted, tccCommitted, twoPCCommitted, abortedByRefusal, abortedByDeadline, abortedOnRequest, snapshotValid,
+		snapshotLost, snapshotBlocked,
+
+		partitionTakenOver, partitionHandedOver, runResumed, writeFenced, writeConflicted, storeFull, finishedRewritten,
+		requestForwarded, runJoined, reuseRefused, workRefused, clockTakeover, timeUnavailable, commitWaited, abortTooLate,
+		abortBarredByPivot, callTakenBack, compensatedBlind, settledBeforeUndo, stepQueried, attentionRaised,
+		outcomeContradicted, callReplayed, callStale, cancelBeforeTry, lateTryBarred, lockWaited, finishedByApplication,
+		branchHeld, branchSwept, branchUnexplained, markerPurged,
+	}
+}
+
+// Counts say how often each counter was reached.
+type Counts map[Counter]int
+
+func (w *world) count(c Counter) { w.counts[c]++ }
