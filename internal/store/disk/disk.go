@@ -133,7 +133,7 @@ func (f *Folder) pebbleOptions(log *slog.Logger) *pebble.Options {
 		// This and the file sizes bound a compaction, whose output needs room beside its input.
 		LBaseMaxBytes: 4 * memtable,
 		EventListener: &pebble.EventListener{
-			DataCorruption: func(info pebble.DataCorruptionInfo) { f.Fail(info.Details) },
+			DataCorruption: func(info pebble.DataCorruptionInfo) { _ = f.Fail(info.Details) },
 			// Pebble would retry at once and for ever.
 			BackgroundError: func(err error) {
 				if !errors.Is(err, pebble.ErrCancelledCompaction) && !errors.Is(err, pebble.ErrClosed) {

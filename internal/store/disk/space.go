@@ -12,7 +12,7 @@ const (
 	// compactions. A small disk keeps a third of its size instead.
 	maxReserve = 256 << 20
 	// maxMemtable also bounds what a restart replays.
-	maxMemtable = 16 << 20
+	maxMemtable = 8 << 20
 	minMemtable = 256 << 10
 	// memtablesPerReserve leaves room for the logs, a flush and a compaction.
 	memtablesPerReserve = 16

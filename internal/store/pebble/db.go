@@ -52,8 +52,8 @@ func tune(opts *pebble.Options) {
 	// Pebble charges its memtables to the cache.
 	opts.CacheSize = 32<<20 + 2*int64(opts.MemTableSize)
 	opts.FlushDelayDeleteRange = time.Second
-	opts.L0CompactionThreshold = 4
-	opts.L0StopWritesThreshold = 24
+	opts.L0CompactionThreshold = 6
+	opts.L0StopWritesThreshold = 12 // more would not compact within the disk's reserve
 	for level := range opts.Levels {
 		// Every new id is a lookup that finds nothing.
 		opts.Levels[level].FilterPolicy = bloom.FilterPolicy(bloomBitsPerKey)

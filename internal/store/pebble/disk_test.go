@@ -215,5 +215,5 @@ func TestPurgeFreesAFullDisk(t *testing.T) {
 	}
 	purgeAll(t, s, math.MaxInt64)
 	storetest.Eventually(t, "half the disk is free", func() bool { return folderSize(s.db.folder.FS, "data") < 8<<20 })
-	storetest.WantErr(t, "the load", storetest.RunSagas(s, storetest.Times(100)), nil)
+	storetest.Eventually(t, "new sagas run", func() bool { return storetest.RunSagas(s, storetest.Times(100)) == nil })
 }

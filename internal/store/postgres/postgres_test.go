@@ -215,7 +215,7 @@ func TestHangingServerTimesOut(t *testing.T) {
 	s.timeout = 50 * time.Millisecond
 	blocker, err := db.SQL.BeginTx(t.Context(), nil)
 	storetest.WantErr(t, "Begin", err, nil)
-	defer blocker.Rollback()
+	defer blocker.Rollback() //nolint:errcheck // the database is thrown away
 	_, err = blocker.Exec(`LOCK tejime_store_records`)
 	storetest.WantErr(t, "LOCK", err, nil)
 

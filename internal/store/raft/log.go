@@ -37,7 +37,6 @@ type logStore struct {
 func openLog(dir string, opts disk.Options) (*logStore, error) {
 	folder, err := disk.Open(dir, disk.Layout{Kind: "a Raft log", Format: logFormat, Tune: func(opts *pebble.Options) {
 		// Entries are seldom read and soon deleted.
-		opts.MemTableSize /= 2
 		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 		opts.Levels[0].BlockSize = 64 << 10
 	}}, opts)
