@@ -58,13 +58,15 @@ func (b *Barrier[Tx]) Expire(ctx context.Context, client *tejime.Client, ref Ref
 	return run.Status, nil
 }
 
-// requestAbort looks first, so as not to abort a stranger that has the same id.
+// requestAbort names the run, so as not to abort a stranger that has the same id.
 func requestAbort(ctx context.Context, client *tejime.Client, ref Ref) (*tejime.Transaction, error) {
 	run, err := findRun(ctx, client, ref)
 	if err != nil || run.Status.Decided() {
 		return run, err
 	}
-	run, err = client.Abort(ctx, ref.Transaction, tejime.Note{Reason: "the reservation of branch " + ref.Branch + " expired", By: "participant"})
+	run, err = client.Abort(ctx, ref.Transaction, tejime.Note{
+		BeganAt: ref.Began, Reason: "the reservation of branch " + ref.Branch + " expired", By: "participant",
+	})
 	if errors.Is(err, tejime.ErrConflict) && run != nil {
 		err = nil // too late, which is an answer
 	}

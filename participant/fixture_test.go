@@ -182,7 +182,7 @@ type scriptedCoordinator struct {
 	horizon wire.Horizon
 	// run is the answer to a GET, and afterAbort to an abort. Nil is a 404.
 	run, afterAbort *wire.Transaction
-	aborts          int
+	aborts          int // those that name their run
 }
 
 func (c *scriptedCoordinator) setHorizon(cluster string, at time.Time) {
@@ -197,7 +197,10 @@ func (c *scriptedCoordinator) ServeHTTP(w http.ResponseWriter, r *http.Request) 
 	run, isAbort := c.run, strings.HasSuffix(r.URL.Path, "/abort")
 	if isAbort {
 		run = c.afterAbort
-		c.aborts++
+		var note wire.Intervention
+		if json.NewDecoder(r.Body).Decode(&note) == nil && note.BeganAt == instant.Of(epoch) {
+			c.aborts++
+		}
 	}
 	switch {
 	case r.URL.Path == "/v1/horizon":
