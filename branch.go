@@ -1,0 +1,97 @@
+package tejime
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tejime/tejime/internal/sqldialect"
+)
+
+// mysqlDuplicateXID is XAER_DUPID.
+const mysqlDuplicateXID = 1440
+
+// A localBranch is a branch on one of this process's connections.
+type localBranch struct {
+	database
+	branch   string
+	sql      *Statements
+	session  session // nil unless the branch has its connection
+	prepared bool
+}
+
+func (b *localBranch) begin(ctx context.Context) error {
+	if b.sql == nil { // the coordinator hands them out only until it is asked to commit
+		return ErrBranchTaken
+	}
+	statements := b.sql.Begin
+	if b.isolation != 0 {
+		set, err := b.setIsolation()
+		if err != nil {
+			return err
+		}
+		statements = slices.Insert(slices.Clone(statements), 1, set)
+	}
+	s, err := b.pin(ctx)
+	if err != nil {
+		return err
+	}
+	if err = s.open(ctx, statements, b.sql.Prepare); err == nil {
+		b.session = s
+		return nil
+	}
+	s.Discard() // not abandoned: the xid may be another worker's, and prepared
+	kind := sqldialect.Classify(err)
+	if kind == sqldialect.Duplicate || sqldialect.MySQLNumber(err) == mysqlDuplicateXID ||
+		kind == sqldialect.LockTimeout && b.dialect == sqldialect.Postgres {
+		return fmt.Errorf("%w (%s)", ErrBranchTaken, err.Error())
+	}
+	return b.dialect.Explain(err)
+}
+
+// prepare keeps the connection only where that is to finish the branch.
+func (b *localBranch) prepare(ctx context.Context) error {
+	if err := b.session.end(ctx); err != nil {
+		return err
+	}
+	if b.prepared = true; b.sql.Commit == nil {
+		b.session.Release()
+		b.session = nil
+	}
+	return nil
+}
+
+// abandon rolls the branch back, unless it is prepared: then only a decision may.
+func (b *localBranch) abandon(ctx context.Context) {
+	if s := b.session; s != nil && !b.prepared {
+		b.session = nil
+		_ = s.settle() // it is rolled back either way
+		_ = giveBack(ctx, s, func(ctx context.Context) error { return s.abandon(ctx, b.sql.Abandon) })
+	}
+}
+
+// finish applies the decision to a prepared branch that still has its
+// connection, and reports whether it did. If not, the coordinator will.
+func (b *localBranch) finish(ctx context.Context, decision Op) bool {
+	s, statements := b.session, b.sql.Rollback
+	if decision == OpCommit {
+		statements = b.sql.Commit
+	}
+	b.session = nil
+	return giveBack(ctx, s, func(ctx context.Context) error { return run(ctx, s, statements) }) == nil
+}
+
+// handOver closes the connection of a prepared branch, for the coordinator to finish it.
+func (b *localBranch) handOver() {
+	if b.session != nil {
+		b.session.Discard()
+		b.session = nil
+	}
+}
+
+func (b *localBranch) failed(step string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s branch %q: %w", step, b.branch, err)
+}

@@ -1,0 +1,83 @@
+package tejime
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+)
+
+// A Conn runs statements in one database of a transaction or snapshot, with the
+// methods of [sql.Tx]. It stands in for that type, which cannot be an XA branch.
+//
+// Once a statement has failed the transaction does not commit, even if the error
+// is ignored: MySQL would otherwise keep the statements before it.
+type Conn struct {
+	conn    *sql.Conn
+	failure error
+
+	// The latest result. The connection cannot go back while one is unread.
+	rows *sql.Rows
+	row  *sql.Row
+}
+
+// ExecContext is [sql.Tx.ExecContext].
+func (c *Conn) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	c.nextStatement()
+	result, err := c.conn.ExecContext(ctx, query, args...)
+	c.note(err)
+	return result, err
+}
+
+// QueryContext is [sql.Tx.QueryContext].
+func (c *Conn) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	c.nextStatement()
+	rows, err := c.conn.QueryContext(ctx, query, args...) //nolint:rowserrcheck // closeResult does
+	c.rows = rows
+	c.note(err)
+	return rows, err
+}
+
+// QueryRowContext is [sql.Tx.QueryRowContext]. To find no row is not a failure.
+func (c *Conn) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	c.nextStatement()
+	c.row = c.conn.QueryRowContext(ctx, query, args...)
+	c.note(c.row.Err())
+	return c.row
+}
+
+// PrepareContext is [sql.Tx.PrepareContext]. Close the statement, and return its
+// errors: the Conn does not see them.
+func (c *Conn) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+	c.nextStatement()
+	statement, err := c.conn.PrepareContext(ctx, query)
+	c.note(err)
+	return statement, err
+}
+
+// Unwrap returns the connection itself, for outbox.AddOn, or for a statement
+// whose failure you undo with a savepoint. Do not close it, or begin or end a
+// transaction on it.
+func (c *Conn) Unwrap() *sql.Conn { return c.conn }
+
+func (c *Conn) note(err error) { c.failure = cmp.Or(c.failure, err) }
+
+func (c *Conn) nextStatement() {
+	if c.closeResult() {
+		c.note(errors.New("a statement was run before the rows of the last one were read or closed"))
+	}
+}
+
+// closeResult reports whether the latest rows were still open.
+func (c *Conn) closeResult() (open bool) {
+	if c.rows != nil {
+		_, closed := c.rows.Columns()
+		open = closed == nil
+		c.note(cmp.Or(c.rows.Close(), c.rows.Err()))
+	}
+	if c.row != nil {
+		_ = c.row.Scan() // the only way to close one
+	}
+	c.rows, c.row = nil, nil
+	return open
+}
