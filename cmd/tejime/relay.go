@@ -75,7 +75,7 @@ func addRelayFlags(flags *pflag.FlagSet, c *relay.Config) {
 	flags.StringVar(&c.EventSource, "event-source", relay.DefaultEventSource, "CloudEvents source of every event, a `URI`")
 	flags.IntVar(&c.Concurrency, "concurrency", relay.DefaultConcurrency, "most events in flight to a sink")
 	flags.DurationVar(&c.SendTimeout, "send-timeout", relay.DefaultSendTimeout, "how long to wait for an acknowledgement")
-	flags.DurationVar(&c.RetryMin, "retry-min", relay.DefaultRetryMin, "first wait of a failed event")
+	flags.DurationVar(&c.RetryInitial, "retry-initial", relay.DefaultRetryInitial, "first wait of a failed event")
 	flags.DurationVar(&c.RetryMax, "retry-max", relay.DefaultRetryMax, "longest wait of a failed event")
 	flags.IntVar(&c.ParkAfter, "park-after", relay.DefaultParkAfter, "failures of its own making that park an event")
 	flags.DurationVar(&c.Poll, "poll", relay.DefaultPoll, "how often an idle relay looks for events")

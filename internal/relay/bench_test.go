@@ -121,7 +121,7 @@ func sendDirectly(b *testing.B, url string, streams int) (perSecond float64) {
 func startWithDefaults(box relaytest.Outbox, url string) *relaytest.Relay {
 	return box.StartRelay(relay.Config{
 		Sink: url, SigningKey: benchKey, Poll: relay.DefaultPoll, Lease: relay.DefaultLease,
-		RetryMin: relay.DefaultRetryMin, SendTimeout: relay.DefaultSendTimeout,
+		RetryInitial: relay.DefaultRetryInitial, SendTimeout: relay.DefaultSendTimeout,
 	})
 }
 

@@ -12,14 +12,14 @@ import (
 
 // The defaults of Config.
 const (
-	DefaultEventSource = "/tejime/outbox"
-	DefaultConcurrency = 64
-	DefaultSendTimeout = 10 * time.Second
-	DefaultRetryMin    = 500 * time.Millisecond
-	DefaultRetryMax    = 30 * time.Second
-	DefaultParkAfter   = 10
-	DefaultPoll        = 40 * time.Millisecond
-	DefaultLease       = 3 * time.Second
+	DefaultEventSource  = "/tejime/outbox"
+	DefaultConcurrency  = 64
+	DefaultSendTimeout  = 10 * time.Second
+	DefaultRetryInitial = 500 * time.Millisecond
+	DefaultRetryMax     = 30 * time.Second
+	DefaultParkAfter    = 10
+	DefaultPoll         = 40 * time.Millisecond
+	DefaultLease        = 3 * time.Second
 )
 
 const (
@@ -47,8 +47,8 @@ type Config struct {
 	// Concurrency bounds the sends in flight to one sink.
 	Concurrency int
 	SendTimeout time.Duration
-	// A failed event waits RetryMin, doubling up to RetryMax.
-	RetryMin, RetryMax time.Duration
+	// A failed event waits RetryInitial, doubling up to RetryMax.
+	RetryInitial, RetryMax time.Duration
 	// ParkAfter is how many failures of its own making park an event.
 	ParkAfter int
 	// Poll is how often an idle relay looks for events.
@@ -65,8 +65,8 @@ func (c Config) withDefaults() Config {
 	c.EventSource = cmp.Or(c.EventSource, DefaultEventSource)
 	c.Concurrency = cmp.Or(c.Concurrency, DefaultConcurrency)
 	c.SendTimeout = cmp.Or(c.SendTimeout, DefaultSendTimeout)
-	c.RetryMin = cmp.Or(c.RetryMin, DefaultRetryMin)
-	c.RetryMax = cmp.Or(c.RetryMax, max(DefaultRetryMax, c.RetryMin))
+	c.RetryInitial = cmp.Or(c.RetryInitial, DefaultRetryInitial)
+	c.RetryMax = cmp.Or(c.RetryMax, max(DefaultRetryMax, c.RetryInitial))
 	c.ParkAfter = cmp.Or(c.ParkAfter, DefaultParkAfter)
 	c.Poll = cmp.Or(c.Poll, DefaultPoll)
 	c.Lease = cmp.Or(c.Lease, DefaultLease)
@@ -85,10 +85,10 @@ func (c Config) check() error {
 		return fmt.Errorf("concurrency is %d; it must be from 1 to %d", c.Concurrency, maxConcurrency)
 	case c.ParkAfter < 1:
 		return fmt.Errorf("park-after is %d; it must be at least 1", c.ParkAfter)
-	case min(c.SendTimeout, c.RetryMin, c.Poll) < time.Millisecond:
-		return errors.New("send-timeout, retry-min and poll must each be at least 1ms")
-	case c.RetryMax < c.RetryMin:
-		return fmt.Errorf("retry-max (%s) must not be below retry-min (%s)", c.RetryMax, c.RetryMin)
+	case min(c.SendTimeout, c.RetryInitial, c.Poll) < time.Millisecond:
+		return errors.New("send-timeout, retry-initial and poll must each be at least 1ms")
+	case c.RetryMax < c.RetryInitial:
+		return fmt.Errorf("retry-max (%s) must not be below retry-initial (%s)", c.RetryMax, c.RetryInitial)
 	case c.Lease < minLease:
 		return fmt.Errorf("lease is %s; it must be at least %s", c.Lease, minLease)
 	}

@@ -103,7 +103,7 @@ func (p *pipeline) startService(address, crashAt string) process {
 // startRelay returns once the relay has taken over from any before it.
 func (p *pipeline) startRelay() process {
 	relay := p.start(exec.Command(testenv.Tejime(p.t), "relay", "--source", p.box.URL, "--sink", p.sink,
-		"--signing-key", crashKey, "--lease", "1s", "--retry-min", "10ms", "--retry-max", "100ms", "--poll", "5ms"))
+		"--signing-key", crashKey, "--lease", "1s", "--retry-initial", "10ms", "--retry-max", "100ms", "--poll", "5ms"))
 	relaytest.Eventually(p.t, "the relay is active", func() bool { return strings.Contains(relay.log.String(), "is active") })
 	return relay
 }

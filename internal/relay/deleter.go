@@ -49,7 +49,7 @@ func (d *deleter) run(ctx context.Context) {
 			if d.observeDatabase(ctx, err); err == nil {
 				break
 			}
-			sleep(ctx, d.config.RetryMin)
+			sleep(ctx, d.config.RetryInitial)
 		}
 		for _, job := range batch {
 			if job.then != nil {

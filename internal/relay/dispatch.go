@@ -59,7 +59,7 @@ func (r *relay) dispatch(term context.Context) {
 		r.observeDatabase(term, err)
 		if err != nil {
 			clear(d.bookmarks) // the database that comes back may have other rows
-			sleep(term, r.config.RetryMin)
+			sleep(term, r.config.RetryInitial)
 		}
 	}
 	grace := time.AfterFunc(stopGrace, abandon)

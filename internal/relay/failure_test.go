@@ -197,7 +197,7 @@ func TestRunRefusesWhatWaitingWouldNotMend(t *testing.T) {
 		"at least 16 bytes":       {Source: newer.URL, SigningKey: "short"},
 		"from 1 to 1024":          {Source: newer.URL, Concurrency: -1},
 		"must begin with tejime":  {Source: newer.URL, Coordinator: sink},
-		"below retry-min":         {Source: newer.URL, RetryMax: time.Millisecond},
+		"below retry-initial":     {Source: newer.URL, RetryMax: time.Millisecond},
 	} {
 		config.Sink = sink
 		if err := relay.Run(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {

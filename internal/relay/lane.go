@@ -119,7 +119,7 @@ func (d *dispatcher) send(to *destination, event *cloudevent.Event, size int64) 
 
 // fail carries out the verdict on a failed send. It runs in the send's slot, so
 // its pause is what slows the relay down during an outage.
-func (d *dispatcher) fail(to *destination, r *row, failure *sink.Failure) {
+func (d *dispatcher) fail(to *destination, r *row, failure *sink.Error) {
 	if d.term.Err() != nil {
 		return // perhaps cut short by this relay, and no longer its business
 	}

@@ -73,7 +73,7 @@ func newRelay(config Config) *relay {
 	m := newMetrics()
 	return &relay{
 		config: config, name: rand.Text(), log: config.Logger, metrics: m,
-		policy:   retryPolicy{min: config.RetryMin, max: config.RetryMax, parkAfter: config.ParkAfter},
+		policy:   retryPolicy{min: config.RetryInitial, max: config.RetryMax, parkAfter: config.ParkAfter},
 		large:    semaphore.NewWeighted(largeBytesInFlight),
 		database: newHealth("database", config.Logger, m.up),
 	}
@@ -135,7 +135,7 @@ func (r *relay) destinationOf(topic string) *destination {
 
 // awaitTables waits until the database answers, and fails if its tables do not fit.
 func (r *relay) awaitTables(ctx context.Context) error {
-	for rest := time.Duration(0); sleep(ctx, rest); rest = r.config.RetryMin {
+	for rest := time.Duration(0); sleep(ctx, rest); rest = r.config.RetryInitial {
 		err := r.table.Check(ctx)
 		if !errors.Is(err, errUnreachable) && ctx.Err() == nil {
 			return err

@@ -44,7 +44,7 @@ func (p retryPolicy) backoff(n int) time.Duration {
 // failure is one only if the sink has taken another event since this one's
 // previous attempt, which cannot happen during an outage. silence is how long
 // ago the sink last took any event.
-func (p retryPolicy) judge(past record, failure *sink.Failure, silence time.Duration) verdict {
+func (p retryPolicy) judge(past record, failure *sink.Error, silence time.Duration) verdict {
 	othersPass := silence < p.backoff(past.attempts)
 	v := verdict{record: past, sinkDown: failure.Fault != sink.Refused && !othersPass}
 	if failure.Fault == sink.Unavailable && v.sinkDown {
@@ -61,7 +61,7 @@ func (p retryPolicy) judge(past record, failure *sink.Failure, silence time.Dura
 }
 
 // outagePause is how long a sender rests after a verdict of sinkDown.
-func (p retryPolicy) outagePause(failure *sink.Failure) time.Duration {
+func (p retryPolicy) outagePause(failure *sink.Error) time.Duration {
 	return max(jittered(2*p.min), failure.RetryAfter)
 }
 

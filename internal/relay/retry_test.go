@@ -21,7 +21,7 @@ func TestNoOutageParksAnEvent(t *testing.T) {
 		var past record
 		silence := time.Duration(rapid.Int64Range(0, int64(time.Second)).Draw(t, "silence"))
 		for _, fault := range rapid.SliceOf(rapid.SampledFrom([]sink.Fault{sink.Doubtful, sink.Unavailable})).Draw(t, "faults") {
-			v := policy.judge(past, &sink.Failure{Fault: fault}, silence)
+			v := policy.judge(past, &sink.Error{Fault: fault}, silence)
 			if v.strikes > 0 || v.park {
 				t.Fatalf("after %s of silence the verdict is %+v", silence, v)
 			}
@@ -33,7 +33,7 @@ func TestNoOutageParksAnEvent(t *testing.T) {
 func TestPoisonBacksOffAndIsParkedOnTime(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		policy := drawPolicy(t)
-		failure := &sink.Failure{Fault: rapid.SampledFrom([]sink.Fault{sink.Doubtful, sink.Refused}).Draw(t, "fault")}
+		failure := &sink.Error{Fault: rapid.SampledFrom([]sink.Fault{sink.Doubtful, sink.Refused}).Draw(t, "fault")}
 		want := policy.parkAfter
 		if failure.Fault == sink.Doubtful {
 			want++ // the first proves nothing
@@ -56,7 +56,7 @@ func TestPoisonBacksOffAndIsParkedOnTime(t *testing.T) {
 
 func TestUnavailableNeverParksAndRetryAfterIsHonoured(t *testing.T) {
 	policy := retryPolicy{min: time.Second, max: time.Second, parkAfter: 1}
-	failure := &sink.Failure{Fault: sink.Unavailable, RetryAfter: time.Minute}
+	failure := &sink.Error{Fault: sink.Unavailable, RetryAfter: time.Minute}
 	if v := policy.judge(record{attempts: 1000}, failure, 0); v.park || v.delay != time.Minute || policy.outagePause(failure) != time.Minute {
 		t.Errorf("the verdict is %+v", v)
 	}

@@ -96,8 +96,8 @@ func (o Outbox) StartRelay(config relay.Config) *Relay {
 	r := &Relay{t: o.t, registry: prometheus.NewRegistry()}
 	config.Source, config.Registerer, config.Logger = o.URL, r.registry, slog.New(slog.NewTextHandler(&r.log, nil))
 	config.Poll = cmp.Or(config.Poll, 5*time.Millisecond)
-	config.RetryMin = cmp.Or(config.RetryMin, 10*time.Millisecond)
-	config.RetryMax = cmp.Or(config.RetryMax, 10*config.RetryMin)
+	config.RetryInitial = cmp.Or(config.RetryInitial, 10*time.Millisecond)
+	config.RetryMax = cmp.Or(config.RetryMax, 10*config.RetryInitial)
 	config.ParkAfter = cmp.Or(config.ParkAfter, 3)
 	config.Lease = cmp.Or(config.Lease, Patience)
 	config.SendTimeout = cmp.Or(config.SendTimeout, Patience)

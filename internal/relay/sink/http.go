@@ -69,7 +69,7 @@ func (p poster) post(ctx context.Context, target string, header http.Header, bod
 		return nil
 	}
 	quote, _ := io.ReadAll(io.LimitReader(reply, maxQuotedBytes))
-	return &Failure{
+	return &Error{
 		Fault:      faultOfStatus(response.StatusCode),
 		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
 		Err:        fmt.Errorf("HTTP %d: %s", response.StatusCode, bytes.TrimSpace(quote)),

@@ -36,29 +36,29 @@ const (
 
 func (f Fault) String() string { return [...]string{"doubtful", "unavailable", "refused"}[f] }
 
-// A Failure is an error of Send that knows its fault. Any other is Doubtful.
-type Failure struct {
+// An Error is a failure of Send that knows its fault. Any other is Doubtful.
+type Error struct {
 	Fault Fault
 	// RetryAfter is how long the sink asked to be left alone.
 	RetryAfter time.Duration
 	Err        error
 }
 
-func (f *Failure) Error() string { return f.Err.Error() }
-func (f *Failure) Unwrap() error { return f.Err }
+func (f *Error) Error() string { return f.Err.Error() }
+func (f *Error) Unwrap() error { return f.Err }
 
-// Classify returns the Failure in err, or else a doubtful one.
-func Classify(err error) *Failure {
-	if failure, ok := errors.AsType[*Failure](err); ok {
+// Classify returns the Error in err, or else a doubtful one.
+func Classify(err error) *Error {
+	if failure, ok := errors.AsType[*Error](err); ok {
 		return failure
 	}
-	return &Failure{Fault: Doubtful, Err: err}
+	return &Error{Fault: Doubtful, Err: err}
 }
 
 // Refusal marks err as the event's own fault.
-func Refusal(err error) error { return &Failure{Fault: Refused, Err: err} }
+func Refusal(err error) error { return &Error{Fault: Refused, Err: err} }
 
-func outage(err error) error { return &Failure{Fault: Unavailable, Err: err} }
+func outage(err error) error { return &Error{Fault: Unavailable, Err: err} }
 
 // Options are the settings that do not belong in a sink's URL.
 type Options struct {
