@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -100,6 +101,18 @@ func TestTimestampsRiseInAPartitionWhenTheClockGoesBack(t *testing.T) {
 		r.restart()
 		if second := r.start(r.saga("order", "", "stock"), untilFinished); second.CommitTimestamp <= first.CommitTimestamp {
 			r.t.Errorf("%v was given after %v", second.CommitTimestamp, first.CommitTimestamp)
+		}
+	})
+}
+
+func TestEngineThatNeverHadTimeDoesNotGuessIt(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.set(func() { r.clockDown = true })
+		if err := r.tryTakeOver(); err == nil {
+			r.t.Error("it adopted the partitions")
+		}
+		if _, err := r.Start(r.t.Context(), r.saga("order", "", "stock"), engine.Wait{}); !errors.Is(err, engine.ErrNotOwner) {
+			r.t.Errorf("a saga got %v", err)
 		}
 	})
 }

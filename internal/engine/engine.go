@@ -103,7 +103,7 @@ type Engine struct {
 // New returns an engine that has no partitions yet.
 func New(config Config) *Engine {
 	e := &Engine{Config: config, holds: map[HoldID]*hold{}}
-	e.time.init(config.Clock, config.Scheduler)
+	e.time.clock, e.time.sched = config.Clock, config.Scheduler
 	e.calls, e.giveUpCalls = context.WithCancel(context.Background())
 	e.lanes = lane.NewSet(config.Scheduler, config.Limits.CallsPerHost, func(host string, down bool, cause string) {
 		if down {

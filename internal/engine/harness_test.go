@@ -64,7 +64,9 @@ func inFakeTime(t *testing.T, test func(r *rig)) {
 }
 
 // takeOver starts an engine that claims every partition. It tells no other.
-func (r *rig) takeOver() {
+func (r *rig) takeOver() { r.must(r.tryTakeOver()) }
+
+func (r *rig) tryTakeOver() error {
 	e := engine.New(engine.Config{
 		Cluster: "cluster", Scheduler: sched.NewSystem(), Store: slowStore{r.store, r}, Clock: r,
 		Participants: participants{r}, Resources: participants{r}, Observer: nobody{},
@@ -81,8 +83,11 @@ func (r *rig) takeOver() {
 	for number, p := range partitions {
 		claimed, err := r.store.Claim(r.t.Context(), store.Fence{Partition: number, Epoch: p.Epoch}, "node")
 		r.must(err)
-		r.must(e.Adopt(r.t.Context(), number, claimed))
+		if err := e.Adopt(r.t.Context(), number, claimed); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 func stop(e *engine.Engine) {

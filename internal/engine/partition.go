@@ -34,6 +34,9 @@ type partition struct {
 
 // Adopt starts to drive a partition that this node has just claimed.
 func (e *Engine) Adopt(ctx context.Context, number int, claimed store.Partition) error {
+	if err := e.time.start(ctx); err != nil {
+		return err
+	}
 	p := &partition{
 		engine:     e,
 		fence:      store.Fence{Partition: number, Epoch: claimed.Epoch},
@@ -42,7 +45,6 @@ func (e *Engine) Adopt(ctx context.Context, number int, claimed store.Partition)
 		horizon:    claimed.Horizon,
 		lastCommit: claimed.LastCommit,
 	}
-	e.time.notePast(claimed.Horizon)
 	var found []*run
 	err := e.Store.Unfinished(ctx, number, func(record store.Record) error {
 		r, err := p.runOf(record)

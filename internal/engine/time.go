@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"context"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/sched"
@@ -12,18 +15,35 @@ import (
 type timekeeper struct {
 	clock  Clock
 	sched  sched.Scheduler
-	offset atomic.Int64 // cluster time less the scheduler's, when last known
-	past   atomic.Int64 // everything before this is certainly past
+	watch  sync.Once
+	known  chan struct{} // closed at the first reading
+	offset atomic.Int64  // cluster time less the scheduler's, when last known
+	past   atomic.Int64  // everything before this is certainly past
 }
 
-func (k *timekeeper) init(clock Clock, s sched.Scheduler) {
-	k.clock, k.sched = clock, s
-	k.offset.Store(s.Wall().UnixNano() - int64(s.Elapsed()))
+// start waits a moment for this process's first reading. The wall clock is no
+// substitute: estimates are stored, and one from the future would stall every
+// later commit in its partition.
+func (k *timekeeper) start(ctx context.Context) error {
+	if _, err := k.read(); err == nil || k.offset.Load() != 0 {
+		return nil
+	}
+	k.watch.Do(func() {
+		k.known = make(chan struct{})
+		k.clock.WhenAfter(0, func() { close(k.known) })
+	})
+	ctx, cancel := k.sched.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = k.sched.Wait(ctx, k.known) // the clock has the better words for a failure
+	_, err := k.read()
+	return err
 }
 
 func (k *timekeeper) read() (instant.Interval, error) {
 	now, err := k.clock.Now()
 	if err == nil {
+		// In this order, a pause between the two readings makes estimates late, never early.
+		k.offset.Store(int64(now.Latest) - int64(k.sched.Elapsed()))
 		k.notePast(now.Earliest)
 	}
 	return now, err
@@ -31,13 +51,10 @@ func (k *timekeeper) read() (instant.Interval, error) {
 
 // estimate is good for retries, deadlines and the history, never for a commit.
 func (k *timekeeper) estimate() instant.Instant {
-	elapsed := int64(k.sched.Elapsed())
-	now, err := k.read()
-	if err != nil {
-		return instant.Instant(k.offset.Load() + elapsed)
+	if now, err := k.read(); err == nil {
+		return now.Latest
 	}
-	k.offset.Store(int64(now.Latest) - elapsed)
-	return now.Latest
+	return instant.Instant(k.offset.Load()).Add(k.sched.Elapsed())
 }
 
 // after reports whether s is certainly past.

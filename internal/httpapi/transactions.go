@@ -39,8 +39,8 @@ func (a *API) start(mode txn.Mode) func(*exchange) error {
 
 // checkBranch refuses a branch that this server could never reach.
 func (a *API) checkBranch(b *txn.Branch) error {
-	if b.Resource == "" {
-		return nil
+	if err := a.checkReach(b); err != nil || b.Resource == "" {
+		return err
 	}
 	if err := a.config.Resources.Check(b.Resource); err != nil {
 		return problemf(wire.CodeMalformed, "branch %q: %v", b.Name, err)

@@ -3,13 +3,23 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"strings"
 
 	"github.com/tejime/tejime/internal/httpapi"
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/store/pebble"
+	"github.com/tejime/tejime/internal/store/postgres"
+	"github.com/tejime/tejime/internal/store/raft"
 )
 
-const storeEmbedded = "embedded"
+// The kinds of store.
+const (
+	storeEmbedded = "embedded"
+	storeRaft     = "raft"
+	storePostgres = "postgres"
+)
 
 // An openStore is a store, and what a node needs to know about its kind.
 type openStore struct {
@@ -21,15 +31,71 @@ type openStore struct {
 
 func (s openStore) lone() bool { return s.kind == storeEmbedded }
 
-func (n *Node) openStore(context.Context) error {
-	if n.config.Store != storeEmbedded {
-		return errors.New(`--store is "embedded", "raft" or a postgres:// URL`)
+func (n *Node) openStore(ctx context.Context) (err error) {
+	switch name := n.config.Store; {
+	case len(n.config.Peers) > 0 && name != storeRaft:
+		return errors.New("--peers is for --store raft; on PostgreSQL, nodes find each other through the database")
+	case name == storeEmbedded:
+		n.store, err = n.openEmbedded()
+	case name == storeRaft:
+		n.store, err = n.openRaft()
+	case strings.HasPrefix(name, "postgres://"), strings.HasPrefix(name, "postgresql://"):
+		n.store, err = n.openPostgres(ctx)
+	default:
+		return errors.New(`--store is "embedded", "raft" or a postgres:// URL`) // the value may hold a password
 	}
+	if err == nil {
+		n.onClose(func() { n.logIfFailed("close the store", n.store.Close()) })
+	}
+	return err
+}
+
+func (n *Node) openEmbedded() (openStore, error) {
 	opened, err := pebble.Open(n.config.Data, pebble.Options{Logger: n.config.Logger, OnFailure: n.fail})
 	if err != nil {
-		return err
+		return openStore{}, err
 	}
-	n.store = openStore{Store: opened, kind: storeEmbedded, full: opened.Full}
-	n.onClose(func() { n.logIfFailed("close the store", n.store.Close()) })
-	return nil
+	return openStore{Store: opened, kind: storeEmbedded, full: opened.Full}, nil
+}
+
+func (n *Node) openRaft() (openStore, error) {
+	opened, err := raft.Open(n.config.Data, raft.Options{
+		Address: n.address, Peers: n.config.Peers, Dial: n.dialPeer, Logger: n.config.Logger, OnFailure: n.fail,
+	})
+	if err != nil {
+		return openStore{}, err
+	}
+	n.front.peers.Handle(raft.PathPrefix, opened.Handler())
+	return openStore{Store: opened, kind: storeRaft, full: opened.Full, membership: opened}, nil
+}
+
+func (n *Node) openPostgres(ctx context.Context) (openStore, error) {
+	if err := os.MkdirAll(n.config.Data, 0o755); err != nil { // for the clock's file, which others read
+		return openStore{}, fmt.Errorf("%w; choose another folder with --data", err)
+	}
+	opened, err := postgres.Open(ctx, n.config.Store, postgres.Options{Logger: n.config.Logger})
+	if err != nil {
+		return openStore{}, err
+	}
+	for _, warning := range opened.Warnings() {
+		n.config.Logger.Warn("the database can lose a write that it has acknowledged", "setting", warning)
+	}
+	return openStore{Store: opened, kind: storePostgres, full: func() bool { return false }}, nil
+}
+
+// handOver spares the other Raft nodes an election. The port must still be open.
+func (s openStore) handOver() {
+	if replicated, ok := s.Store.(*raft.Store); ok {
+		replicated.HandOver()
+	}
+}
+
+// whyNot improves on the error of a store that does not answer, if it can.
+func (s openStore) whyNot(ctx context.Context, err error) error {
+	if replicated, ok := s.Store.(*raft.Store); ok {
+		if reason := replicated.Ready(ctx); reason != nil {
+			return reason
+		}
+	}
+	return err
 }

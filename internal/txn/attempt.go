@@ -13,13 +13,19 @@ func (s *step) start(i int, phase Phase) {
 	s.stop(i, [...]BranchState{Forward: Trying, Confirm: Confirming, Undo: Undoing}[phase])
 	p := &s.Progress[i]
 	p.Phase, p.Effort = phase, Effort{}
-	if phase != Confirm || s.OptionsOf(i).SafeFor != 0 {
+	if phase == Confirm && s.OptionsOf(i).SafeFor == 0 {
+		s.launchImplied(i) // by the commit
+	} else {
 		s.launch(i)
-		return
 	}
-	// The stored commit implies this call, so it need not wait for a write.
-	defer func(save bool) { s.Save = save }(s.Save)
+}
+
+// launchImplied is launch for a call that the stored state already implies, and
+// that need not wait for a write. An alarm in its place does.
+func (s *step) launchImplied(i int) {
+	save, stuck := s.Save, s.Progress[i].Stuck
 	s.launch(i)
+	s.Save = save || s.Progress[i].Stuck != stuck
 }
 
 // stop ends the branch's pending operation, if it has one.

@@ -17,12 +17,10 @@ func (Tick) apply(*step) error { return nil }
 type Resumed struct{}
 
 func (Resumed) apply(s *step) error {
-	// The stored state already says that these calls may be out.
-	defer func(save bool) { s.Save = save }(s.Save)
 	for i := range s.Progress {
 		if p := &s.Progress[i]; p.flight != grounded {
 			p.flight, p.uncertain, p.askFirst = grounded, true, true
-			s.launch(i)
+			s.launchImplied(i)
 		}
 	}
 	return nil

@@ -10,6 +10,8 @@ type Cluster struct {
 	TimePrimary string      `json:"time_primary"`
 	Nodes       []Node      `json:"nodes"`
 	Partitions  []Partition `json:"partitions"`
+	// Problem says why Partitions is empty.
+	Problem string `json:"problem,omitempty"`
 }
 
 // A Node is a member of the cluster, named by the address that its peers use.
@@ -19,6 +21,14 @@ type Node struct {
 	Partitions int    `json:"partitions"`
 	// Raft is leader, voter or catching_up, on the Raft store.
 	Raft string `json:"raft,omitempty"`
+	// Problem says why a Raft member cannot be reached.
+	Problem string `json:"problem,omitempty"`
+}
+
+// NodeRequest is the body of POST /v1/cluster/nodes.
+type NodeRequest struct {
+	Address  string `json:"address"`
+	Replaces string `json:"replaces,omitempty"`
 }
 
 // A Partition is one share of the transaction ids.

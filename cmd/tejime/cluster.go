@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tejime/tejime/internal/term"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+func newClusterCommand() *cobra.Command {
+	flags := new(txFlags)
+	// Every route of the cluster answers with how it then stands.
+	command := func(use, short string, request func(args []string) (method, path string, body *wire.NodeRequest), operands ...string) *cobra.Command {
+		return &cobra.Command{Use: use, Short: short, Args: txOperands(operands...),
+			RunE: flags.run(func(ctx context.Context, r *txRun, args []string) error {
+				method, path, node := request(args)
+				var body []byte
+				if node != nil {
+					body, _ = json.Marshal(node) // two strings
+				}
+				stop := showElapsed(r.aside, "waiting for the cluster")
+				cluster, err := ask[wire.Cluster](ctx, &flags.connection, method, path, body)
+				stop()
+				if err != nil {
+					return err
+				}
+				return printCluster(r, cluster)
+			})}
+	}
+	status := func([]string) (string, string, *wire.NodeRequest) { return http.MethodGet, "/v1/cluster", nil }
+
+	cmd := command("cluster", "Show the nodes, and add, remove or replace a Raft node", status)
+	cmd.Example = `  tejime cluster
+  tejime cluster add 10.0.0.4:7480
+  tejime cluster replace 10.0.0.2:7480 10.0.0.5:7480`
+	flags.addFlags(cmd.PersistentFlags())
+	cmd.PersistentFlags().BoolVar(&flags.json, "json", false, "print JSON, for scripts")
+	replace := command("replace OLD [NEW]", "Put a new, running node in a member's place; without NEW, a node that lost its data",
+		func(args []string) (string, string, *wire.NodeRequest) {
+			return http.MethodPost, "/v1/cluster/nodes", &wire.NodeRequest{Address: args[len(args)-1], Replaces: args[0]}
+		})
+	replace.Args = func(cmd *cobra.Command, args []string) error {
+		return txOperands([]string{"OLD", "NEW"}[:min(max(len(args), 1), 2)]...)(cmd, args)
+	}
+	cmd.AddCommand(
+		replace,
+		command("status", "Show the nodes and their partitions", status),
+		command("add ADDRESS", "Make a new, running node a member, once it has caught up",
+			func(args []string) (string, string, *wire.NodeRequest) {
+				return http.MethodPost, "/v1/cluster/nodes", &wire.NodeRequest{Address: args[0]}
+			}, "ADDRESS"),
+		command("remove ADDRESS", "Take a member out, unless the rest would lack a majority",
+			func(args []string) (string, string, *wire.NodeRequest) {
+				return http.MethodDelete, "/v1/cluster/nodes/" + wire.Escape(args[0]), nil
+			}, "ADDRESS"),
+	)
+	return cmd
+}
+
+// showElapsed shows that long work goes on, until the function that it returns is called.
+func showElapsed(out *term.Printer, work string) (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for seconds := 1; ; seconds++ {
+			select {
+			case <-time.After(time.Second):
+				out.Progress(term.Faint.Sprintf("%s (%d s)", work, seconds))
+			case <-stopping:
+				out.Progress()
+				return
+			}
+		}
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
+	}
+}
+
+func printCluster(r *txRun, cluster wire.Cluster) (err error) {
+	if r.json {
+		err = r.printJSON(cluster)
+	} else {
+		r.out.Line(term.Plain.Sprintf("cluster %s on the %s store", cluster.Cluster, cluster.Store))
+		rows := [][]term.Span{{term.Faint.Of("NODE"), term.Faint.Of("STATE"), term.Faint.Of("PARTITIONS"), term.Faint.Of("ROLES")}}
+		for _, node := range cluster.Nodes {
+			rows = append(rows, clusterRow(node, cluster.TimePrimary))
+		}
+		r.out.Table("", rows)
+	}
+	if err == nil && cluster.Problem != "" {
+		return errors.New(cluster.Problem)
+	}
+	return err
+}
+
+func clusterRow(node wire.Node, timePrimary string) []term.Span {
+	row := []term.Span{term.Plain.Of(node.Address), term.Green.Of("live"), term.Plain.Of(strconv.Itoa(node.Partitions))}
+	if !node.Live {
+		row[1] = term.Red.Of("silent")
+	}
+	if node.Raft != "" {
+		row = append(row, term.Plain.Of("raft "+node.Raft))
+	}
+	if node.Address == timePrimary {
+		row = append(row, term.Plain.Of("time primary"))
+	}
+	if node.Problem != "" {
+		row = append(row, term.Faint.Of(node.Problem))
+	}
+	return row
+}
