@@ -28,7 +28,15 @@ type Config struct {
 	Key          *signature.Key // nil: calls are not signed
 	Credentials  []Credential
 	CallsPerHost int // how many connections to keep for each host
+	// Dial may refuse with a [BarredError]. If it is nil, anything is dialled.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	TLS  *tls.Config
 }
+
+// A BarredError refuses to dial an address as a matter of policy.
+type BarredError struct{ Cause error }
+
+func (e *BarredError) Error() string { return e.Cause.Error() }
 
 // A Caller calls participants.
 type Caller struct {
@@ -43,8 +51,8 @@ func New(config Config) *Caller {
 		config:  config,
 		covered: signature.CallHeaders(),
 		transport: &http.Transport{
-			DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-			TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12},
+			DialContext:            config.Dial,
+			TLSClientConfig:        config.TLS,
 			TLSHandshakeTimeout:    10 * time.Second,
 			ForceAttemptHTTP2:      true,
 			DisableCompression:     true,
@@ -84,6 +92,9 @@ func (c *Caller) Call(ctx context.Context, t *txn.Transaction, call txn.Call) tx
 }
 
 func silence(err error, connected bool, timeout time.Duration) txn.Reply {
+	if barred, ok := errors.AsType[*BarredError](err); ok && !connected {
+		return txn.Reply{Verdict: txn.ReplyBarred, Detail: "not sent: " + barred.Error()}
+	}
 	reply := txn.Reply{Verdict: txn.ReplyUnknown, Silent: true, Detail: "no reply: "}
 	if !connected {
 		reply.Verdict, reply.Detail = txn.ReplyNotSent, "no connection: "
@@ -114,7 +125,7 @@ func (c *Caller) request(ctx context.Context, t *txn.Transaction, call txn.Call,
 	}
 	header := Identify(t, call.Branch, call.Phase)
 	header[wire.HeaderAttempt] = []string{strconv.Itoa(call.Attempt)}
-	header[wire.HeaderTraceparent] = []string{traceparent(t)}
+	header[wire.HeaderTraceparent] = []string{traceparent(ctx, t)}
 	header["User-Agent"] = []string{"tejime"}
 	if frozen.ContentType != "" {
 		header["Content-Type"] = []string{frozen.ContentType}

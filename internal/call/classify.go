@@ -1,6 +1,7 @@
 package call
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -45,7 +46,7 @@ func classify(b *txn.Branch, phase txn.Phase, response *http.Response, body []by
 	reply := txn.Reply{Verdict: verdictOf(b, phase, response.StatusCode)}
 	if reply.Verdict != txn.ReplyDone {
 		body = redact(body, secrets)
-		reply.Detail = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, excerpt(body)))
+		reply.Detail = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, excerpt(explanation(response.Header, body))))
 		reply.RetryAfter = retryAfter(response.Header)
 	}
 	switch {
@@ -69,6 +70,15 @@ func redact(body []byte, secrets []txn.Pair) []byte {
 		}
 	}
 	return []byte(text)
+}
+
+// explanation is the part of a reply that is meant for a person.
+func explanation(header http.Header, body []byte) []byte {
+	var problem struct{ Detail string }
+	if strings.HasPrefix(header.Get("Content-Type"), wire.ProblemContentType) && json.Unmarshal(body, &problem) == nil && problem.Detail != "" {
+		return []byte(problem.Detail)
+	}
+	return body
 }
 
 // excerpt is the start of a body, on one line.

@@ -1,10 +1,13 @@
 package call
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
 	"net/http"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tejime/tejime/internal/txn"
 	"github.com/tejime/tejime/internal/wire"
@@ -39,12 +42,16 @@ func Identify(t *txn.Transaction, branch int, phase txn.Phase) http.Header {
 	return header
 }
 
-// traceparent continues the caller's trace, or else one that is the run's own.
-func traceparent(t *txn.Transaction) string {
+// traceparent names the call's span. If spans are not recorded, it still
+// continues the caller's trace, or else one that is the run's own.
+func traceparent(ctx context.Context, t *txn.Transaction) string {
+	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
+		return "00-" + span.TraceID().String() + "-" + span.SpanID().String() + "-" + span.TraceFlags().String()
+	}
 	span := hex.EncodeToString(binary.BigEndian.AppendUint64(nil, rand.Uint64()|1))
 	if t.Trace != "" {
 		return t.Trace[:36] + span + t.Trace[52:]
 	}
-	trace := t.TraceID()
-	return "00-" + hex.EncodeToString(trace[:]) + "-" + span + "-00"
+	run := t.TraceID()
+	return "00-" + hex.EncodeToString(run[:]) + "-" + span + "-00"
 }

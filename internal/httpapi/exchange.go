@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tejime/tejime/internal/access"
 	"github.com/tejime/tejime/internal/engine"
 	"github.com/tejime/tejime/internal/submission"
 	"github.com/tejime/tejime/internal/textfile"
@@ -29,7 +30,8 @@ type exchange struct {
 	segments []string // of the path, escaped
 	query    url.Values
 	body     []byte
-	caller   string // who the request's token says it is from
+	token    *access.Token // nil if the node or the route asks for none
+	caller   string        // the token's name
 	status   int
 }
 

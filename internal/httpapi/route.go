@@ -14,6 +14,7 @@ import (
 type route struct {
 	pattern    string
 	role       access.Role // the least that may use it
+	ownBranch  bool        // a participant may too, for a branch of its own
 	method     string
 	segments   []string
 	parameters []string // of the query
@@ -23,6 +24,11 @@ type route struct {
 func newRoute(pattern string, role access.Role, serve func(*exchange) error, parameters ...string) route {
 	method, path, _ := strings.Cut(pattern, " ")
 	return route{pattern: pattern, role: role, method: method, segments: strings.Split(path, "/"), parameters: parameters, serve: serve}
+}
+
+func (r route) orOwnBranch() route {
+	r.ownBranch = true
+	return r
 }
 
 // match finds the request's route, and sets the path's values in x.

@@ -1,9 +1,15 @@
 package server
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
+	"net"
+	"strings"
 	"time"
 
+	"github.com/tejime/tejime/internal/access"
 	"github.com/tejime/tejime/internal/call"
 	"github.com/tejime/tejime/internal/clock"
 	"github.com/tejime/tejime/internal/engine"
@@ -22,8 +28,7 @@ type Config struct {
 
 	// Resources are the databases for 2PC, each as NAME=URL.
 	Resources []string
-	// Relays are outbox relays to run in the node, each as SOURCE-URL,SINK-URL.
-	Relays []string
+	Relays    []Relay
 
 	Retention    time.Duration
 	SnapshotHold time.Duration
@@ -31,7 +36,21 @@ type Config struct {
 
 	SigningKey    string
 	ClusterSecret string
-	Credentials   []call.Credential
+	// ClockSecret is for time daemons that are not trusted with ClusterSecret.
+	ClockSecret string
+	Credentials []call.Credential
+	Tokens      access.Tokens
+	// AllowHosts are the node's names, beyond those that it can know by itself.
+	AllowHosts        []string
+	AllowParticipants []access.Destination
+	TLS               TLSFiles // of the node's port
+	ParticipantTLS    TLSFiles // of its calls
+	MaxConnections    int
+
+	// OTLPEndpoint is the URL of a collector of traces.
+	OTLPEndpoint string
+	// AttentionWebhook is the URL to tell when a transaction needs attention.
+	AttentionWebhook string
 
 	ClockMaxJump time.Duration
 	// Wall replaces the host's wall clock, which cluster time steers toward.
@@ -40,16 +59,68 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// TLSFiles names the PEM files of one end of a connection.
+type TLSFiles struct {
+	Cert, Key string
+	CA        string // of the servers that it dials
+	ClientCA  string // of its own clients, who must then have a certificate
+}
+
+// A SettingError is a mistake in a Config.
+type SettingError struct {
+	Flag string // the setting's name on the command line
+	Err  error
+}
+
+func (e *SettingError) Error() string { return "--" + e.Flag + ": " + e.Err.Error() }
+func (e *SettingError) Unwrap() error { return e.Err }
+
+// Check refuses the values that are wrong whatever the rest is.
+func (c *Config) Check() error {
+	positive := func(flag string, ok bool) error {
+		if ok {
+			return nil
+		}
+		return &SettingError{flag, errors.New("it must be above zero")}
+	}
+	secret := func(flag, value string) error {
+		if value == "" || len(value) >= access.MinSecretBytes {
+			return nil
+		}
+		return &SettingError{flag, fmt.Errorf(`it needs at least %d characters; make one with "tejime secret"`, access.MinSecretBytes)}
+	}
+	if host, port, _ := net.SplitHostPort(c.Advertise); c.Advertise != "" && (host == "" || port == "" || net.ParseIP(host).IsUnspecified()) {
+		return &SettingError{"advertise", errors.New("write the HOST:PORT at which the other nodes reach this one")}
+	}
+	if _, port, _ := net.SplitHostPort(c.Listen); port == "" {
+		return &SettingError{"listen", errors.New("write a HOST:PORT such as 127.0.0.1:7480")}
+	}
+	if scheme, _, _ := strings.Cut(c.Store, "://"); c.Store != storeEmbedded && c.Store != "raft" && scheme != "postgres" && scheme != "postgresql" {
+		return &SettingError{"store", errors.New("write embedded, raft or a postgres:// URL")}
+	}
+	return cmp.Or(
+		positive("retention", c.Retention > 0),
+		positive("snapshot-hold", c.SnapshotHold > 0),
+		positive("max-backlog", c.Limits.Backlog > 0),
+		positive("max-calls-per-host", c.Limits.CallsPerHost > 0),
+		positive("max-connections", c.MaxConnections > 0),
+		secret("signing-key", c.SigningKey),
+		secret("cluster-secret", c.ClusterSecret),
+		secret("clock-secret", c.ClockSecret),
+	)
+}
+
 // DefaultConfig is a lone node on loopback.
 func DefaultConfig() Config {
 	return Config{
-		Listen:       "127.0.0.1:7480",
-		Data:         "tejime-data",
-		Store:        storeEmbedded,
-		Retention:    7 * 24 * time.Hour,
-		SnapshotHold: 2 * time.Second,
-		Limits:       engine.DefaultLimits(),
-		ClockMaxJump: clock.DefaultMaxJump,
-		Logger:       slog.New(slog.DiscardHandler),
+		Listen:         "127.0.0.1:7480",
+		Data:           "tejime-data",
+		Store:          storeEmbedded,
+		Retention:      7 * 24 * time.Hour,
+		SnapshotHold:   2 * time.Second,
+		Limits:         engine.DefaultLimits(),
+		MaxConnections: 16384,
+		ClockMaxJump:   clock.DefaultMaxJump,
+		Logger:         slog.New(slog.DiscardHandler),
 	}
 }

@@ -1,18 +1,31 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"time"
 
+	"github.com/tejime/tejime/internal/access"
 	"github.com/tejime/tejime/internal/httpapi"
+	"github.com/tejime/tejime/internal/peer"
 	"github.com/tejime/tejime/internal/wire"
 )
+
+// requestTimeout bounds the arrival of a whole request. It does not run while
+// the reply is awaited.
+const requestTimeout = 30 * time.Second
+
+// contentSecurityPolicy lets a page use only files of its own origin.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
+	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 // A front is the node's port. It serves peers from the start, since a Raft
 // store needs them to get going, and clients once it is opened.
@@ -20,36 +33,58 @@ type front struct {
 	tcp    net.Listener
 	udp    *net.UDPConn
 	server *http.Server
+	hosts  access.Hosts
 	peers  *http.ServeMux // under /internal/
+	gate   http.Handler   // before peers; nil on a lone node
 
-	opened     chan struct{}
-	api        http.Handler
-	endWaiting context.CancelFunc
+	// The values of headers on every reply, made once.
+	noSniff, noStore []string
+
+	opened       chan struct{}
+	api, console http.Handler
+	endWaiting   context.CancelFunc
 }
 
-func listen(address string, logger *slog.Logger) (*front, error) {
+func listen(address *net.TCPAddr, config *Config, security *tls.Config, hosts access.Hosts) (*front, error) {
 	tcp, udp, err := bind(address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s: %w; stop what uses that port, or choose another with --listen", address, err)
+		return nil, fmt.Errorf("cannot listen on %s: %w; stop what uses that port, or choose another with --listen", config.Listen, err)
 	}
-	f := &front{tcp: tcp, udp: udp, peers: http.NewServeMux(), opened: make(chan struct{})}
+	f := newFront(tcp, config, security, hosts)
+	f.udp = udp
+	return f, nil
+}
+
+func newFront(tcp net.Listener, config *Config, security *tls.Config, hosts access.Hosts) *front {
+	f := &front{
+		tcp:   &boundedListener{Listener: tcp, limit: int64(config.MaxConnections), logger: config.Logger},
+		hosts: hosts, peers: http.NewServeMux(), opened: make(chan struct{}),
+		noSniff: []string{"nosniff"}, noStore: []string{"no-store"},
+	}
 	var requests context.Context
 	requests, f.endWaiting = context.WithCancel(context.Background())
 	f.server = &http.Server{
 		Handler:           f,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       requestTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    32 << 10,
-		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug),
 	}
-	return f, nil
+	if security != nil {
+		f.tcp = tls.NewListener(f.tcp, security)
+	}
+	if config.Store != storeEmbedded {
+		f.gate, f.server.ConnContext = peer.Gate(config.ClusterSecret, f.peers, config.Logger), peer.ConnContext
+	}
+	return f
 }
 
 // bind takes one port number for both TCP and UDP.
-func bind(address string) (net.Listener, *net.UDPConn, error) {
+func bind(address *net.TCPAddr) (net.Listener, *net.UDPConn, error) {
 	for attempt := 1; ; attempt++ {
-		tcp, err := net.Listen("tcp", address)
+		tcp, err := net.ListenTCP("tcp", address)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -59,13 +94,18 @@ func bind(address string) (net.Listener, *net.UDPConn, error) {
 			return tcp, udp, nil
 		}
 		tcp.Close()
-		if anyPort := strings.HasSuffix(address, ":0"); !anyPort || attempt == 10 {
+		if address.Port != 0 || attempt == 10 {
 			return nil, nil, err
 		}
 	}
 }
 
 func (f *front) address() string { return f.tcp.Addr().String() }
+
+func (f *front) bound() netip.AddrPort {
+	bound := f.tcp.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port())
+}
 
 func (f *front) serve(fail func(error)) {
 	go func() {
@@ -75,27 +115,67 @@ func (f *front) serve(fail func(error)) {
 	}()
 }
 
-func (f *front) open(api http.Handler) {
-	f.api = api
+func (f *front) open(api, console http.Handler) {
+	f.api, f.console = api, console
 	close(f.opened)
 }
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if strings.HasPrefix(r.URL.Path, "/internal/") {
-		f.peers.ServeHTTP(w, r)
+		f.servePeer(w, r)
 		return
+	}
+	page := !httpapi.Serves(r.URL.Path)
+	f.protect(w.Header(), page)
+	if err := cmp.Or(f.hosts.Check(r.Host), access.CheckSite(r, page)); err != nil {
+		httpapi.Refuse(w, wire.CodeForbidden, err.Error())
+		return
+	}
+	switch {
+	case !f.awaitOpening():
+		f.serveEarly(w, r)
+	case page && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodPost):
+		f.console.ServeHTTP(w, r)
+	default:
+		f.api.ServeHTTP(w, r)
+	}
+}
+
+func (f *front) servePeer(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case access.FromBrowser(r): // on loopback, the secret may be empty
+		httpapi.Refuse(w, wire.CodeForbidden, "only the nodes of this cluster may come here")
+	case f.gate == nil:
+		httpapi.Refuse(w, wire.CodeNoRoute, "this node has no peers")
+	default:
+		f.gate.ServeHTTP(w, r)
+	}
+}
+
+// protect tells browsers how little they may do with a reply.
+func (f *front) protect(header http.Header, page bool) {
+	header["X-Content-Type-Options"] = f.noSniff
+	header["Cache-Control"] = f.noStore
+	if page {
+		header.Set("Content-Security-Policy", contentSecurityPolicy)
+		header.Set("X-Frame-Options", "DENY")
+		header.Set("Referrer-Policy", "same-origin")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	}
+}
+
+func (f *front) awaitOpening() bool {
+	select {
+	case <-f.opened:
+		return true
+	default: // only a node that is starting pays for a timer
 	}
 	select {
 	case <-f.opened:
-	default:
-		select {
-		case <-f.opened:
-		case <-time.After(500 * time.Millisecond):
-			f.serveEarly(w, r)
-			return
-		}
+		return true
+	case <-time.After(500 * time.Millisecond):
+		return false
 	}
-	f.api.ServeHTTP(w, r)
 }
 
 func (f *front) serveEarly(w http.ResponseWriter, r *http.Request) {

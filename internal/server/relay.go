@@ -1,3 +1,76 @@
 package server
 
-func (n *Node) startRelays() error { return nil }
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tejime/tejime/internal/access"
+	"github.com/tejime/tejime/internal/relay"
+)
+
+// A Relay is an outbox relay that runs in the node. The events that start
+// transactions go to the node itself.
+type Relay struct {
+	Source string
+	// Sink, if set, takes the other events.
+	Sink, SinkToken string
+}
+
+// ParseRelay reads SOURCE or SOURCE=>SINK. A comma would not do between them:
+// the URLs of databases and brokers list their hosts with it.
+func ParseRelay(text string) (Relay, error) {
+	source, sink, hasSink := strings.Cut(text, "=>")
+	r := Relay{Source: strings.TrimSpace(source), Sink: strings.TrimSpace(sink)}
+	if r.Source == "" || hasSink && r.Sink == "" {
+		return Relay{}, errors.New("a relay is written DATABASE-URL or 'DATABASE-URL=>SINK-URL'")
+	}
+	return r, nil
+}
+
+// startRelays gives the relays a door of their own to the API: a loopback port,
+// and a token that lives as long as the process. So they work whatever
+// certificates and tokens the node's port asks for.
+func (n *Node) startRelays() error {
+	if len(n.config.Relays) == 0 {
+		return nil
+	}
+	secret := access.NewSecret()
+	token, err := access.NewToken("outbox relay", access.Client, secret)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return fmt.Errorf("cannot open a loopback port for the relays: %w", err)
+	}
+	door := &http.Server{Handler: n.newAPI(access.Tokens{token}), ReadTimeout: requestTimeout}
+	go door.Serve(listener) //nolint:errcheck // it ends only by Close
+	n.onClose(func() { door.Close() })
+
+	for i, r := range n.config.Relays {
+		number := strconv.Itoa(i + 1)
+		config := relay.Config{
+			Source: r.Source, Sink: "tejime://" + listener.Addr().String(), Token: secret,
+			SigningKey: n.config.SigningKey,
+			Logger:     n.config.Logger.With("relay", number),
+			Registerer: prometheus.WrapRegistererWith(prometheus.Labels{"relay": number}, n.registry),
+		}
+		if r.Sink != "" {
+			config.Coordinator, config.CoordinatorToken = config.Sink, config.Token
+			config.Sink, config.Token = r.Sink, r.SinkToken
+		}
+		n.inBackground(func(ctx context.Context) {
+			if err := relay.Run(ctx, config); err != nil {
+				n.fail(fmt.Errorf("relay %s: %w", number, err))
+			}
+		})
+	}
+	return nil
+}

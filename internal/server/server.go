@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -15,14 +16,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/tejime/tejime/internal/call"
+	"github.com/tejime/tejime/internal/access"
 	"github.com/tejime/tejime/internal/clock"
 	"github.com/tejime/tejime/internal/cluster"
 	"github.com/tejime/tejime/internal/engine"
 	"github.com/tejime/tejime/internal/httpapi"
 	"github.com/tejime/tejime/internal/peer"
 	"github.com/tejime/tejime/internal/sched"
-	"github.com/tejime/tejime/internal/signature"
 	"github.com/tejime/tejime/internal/snapshot"
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/telemetry"
@@ -39,15 +39,16 @@ type Node struct {
 	registry  *prometheus.Registry
 	recorder  *telemetry.Recorder
 
-	front         *front
-	store         openStore
-	peers         *peer.Client
-	peerTransport *http.Transport
-	clusterID     string
-	resources     resources
-	clock         *clock.Node
-	engine        *engine.Engine
-	cluster       *cluster.Node
+	front     *front
+	store     openStore
+	peers     *peer.Client
+	dialPeer  func(ctx context.Context, address string) (net.Conn, error) // secured and authenticated
+	reach     *access.Reach
+	clusterID string
+	resources resources
+	clock     *clock.Node
+	engine    *engine.Engine
+	cluster   *cluster.Node
 
 	failed   chan error
 	stopping atomic.Bool
@@ -68,19 +69,17 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) start(ctx context.Context) (err error) {
+	if err := n.config.Check(); err != nil {
+		return err
+	}
+	if err := n.openPort(); err != nil {
+		return err
+	}
+	n.address = cmp.Or(n.config.Advertise, n.front.address())
 	participants, err := n.newCaller()
 	if err != nil {
 		return err
 	}
-	if n.front, err = listen(n.config.Listen, n.config.Logger); err != nil {
-		return err
-	}
-	n.onClose(n.front.close)
-	n.address = cmp.Or(n.config.Advertise, n.front.address())
-	transport := &http.Transport{MaxIdleConnsPerHost: 1024, IdleConnTimeout: time.Minute, DisableCompression: true}
-	n.peerTransport, n.peers = transport, peer.NewClient(transport)
-	n.onClose(transport.CloseIdleConnections)
-
 	if err := n.openStore(ctx); err != nil {
 		return err
 	}
@@ -100,22 +99,9 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.front.peers.Handle(peer.HoldsPath, peer.Holds(snapshot.Local{Engine: n.engine}))
-	n.front.open(n.newAPI())
+	api := n.newAPI(n.config.Tokens)
+	n.front.open(api, n.newConsole(api))
 	return nil
-}
-
-func (n *Node) newCaller() (*call.Caller, error) {
-	config := call.Config{Credentials: n.config.Credentials, CallsPerHost: n.config.Limits.CallsPerHost}
-	if n.config.SigningKey != "" {
-		key, err := signature.NewKey(n.config.SigningKey)
-		if err != nil {
-			return nil, err
-		}
-		config.Key = &key
-	}
-	caller := call.New(config)
-	n.onClose(caller.Close)
-	return caller, nil
 }
 
 // identify waits until the store says which cluster this is.
@@ -123,11 +109,12 @@ func (n *Node) identify(ctx context.Context) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 3*time.Second)
 		id, err := cluster.Identity(attempt, n.store, rand.Reader)
-		cancel()
 		if n.clusterID = id; err == nil {
+			cancel()
 			return nil
 		}
-		n.config.Logger.Warn("waiting for the store", "error", err)
+		n.config.Logger.Warn("waiting for the store", "error", n.store.whyNot(attempt, err))
+		cancel()
 		select {
 		case err := <-n.failed:
 			return err
@@ -144,7 +131,7 @@ func (n *Node) startCore(participants engine.Caller) (err error) {
 	n.clock, err = clock.Start(clock.Config{
 		Dir: n.config.Data, Conn: n.front.udp, Registers: n.store, Lone: n.store.lone(),
 		Servers: func() []string { return n.otherNodes(members.Load()) },
-		Secret:  n.config.ClusterSecret, Wall: n.config.Wall, MaxJump: n.config.ClockMaxJump,
+		Secret:  cmp.Or(n.config.ClockSecret, n.config.ClusterSecret), Wall: n.config.Wall, MaxJump: n.config.ClockMaxJump,
 		Logger: n.config.Logger, Metrics: n.registry,
 	})
 	if err != nil {
@@ -152,12 +139,16 @@ func (n *Node) startCore(participants engine.Caller) (err error) {
 	}
 	n.onClose(func() { n.logIfFailed("close the clock", n.clock.Close()) })
 
-	n.engine = engine.New(engine.Config{
+	parts := engine.Config{
 		Cluster: n.clusterID, Scheduler: n.scheduler, Store: n.store, Clock: n.clock,
 		Participants: participants, Resources: n.resources,
 		Observer: n.recorder, Logger: n.config.Logger, Limits: n.config.Limits,
 		Dropped: func() { n.cluster.Nudge() },
-	})
+	}
+	if err := n.observe(&parts); err != nil {
+		return err
+	}
+	n.engine = engine.New(parts)
 	n.cluster = cluster.New(cluster.Config{
 		Address: n.address, Lone: n.store.lone(),
 		Scheduler: n.scheduler, Store: n.store, Engine: n.engine, Logger: n.config.Logger,
@@ -185,7 +176,7 @@ func (n *Node) otherNodes(members *cluster.Node) []string {
 	return others
 }
 
-func (n *Node) newAPI() http.Handler {
+func (n *Node) newAPI(tokens access.Tokens) http.Handler {
 	return httpapi.New(httpapi.Config{
 		ClusterID: n.clusterID, Address: n.address, StoreKind: n.store.kind, Raft: n.store.membership,
 		Engine: n.engine, Cluster: n.cluster, Store: n.store, Clock: n.clock, Peers: n.peers,
@@ -195,6 +186,7 @@ func (n *Node) newAPI() http.Handler {
 			NewID:    func() string { return httpapi.NewSnapshotID(n.address) },
 			Lifetime: n.config.SnapshotHold,
 		}),
+		Tokens: tokens, Reach: n.reach,
 		Ready:   n.Ready,
 		Metrics: promhttp.HandlerFor(n.registry, promhttp.HandlerOpts{}),
 		Served:  n.recorder.Served,
@@ -224,7 +216,7 @@ func (n *Node) Ready() error {
 		return fmt.Errorf("%w; free some space under %s, or shorten --retention", store.ErrFull, n.config.Data)
 	}
 	_, clockErr := n.clock.Now()
-	return cmp.Or(n.cluster.Ready(), clockErr)
+	return errors.Join(n.cluster.Ready(), clockErr)
 }
 
 // AwaitReady waits until the node is able to commit, or says why it is not.
@@ -264,6 +256,7 @@ func (n *Node) leave() {
 	ctx, cancel = context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	n.logIfFailed("hand over the partitions", n.cluster.Leave(ctx))
+	n.store.handOver()
 	n.front.drain(ctx)
 }
 

@@ -37,7 +37,7 @@ type Key struct {
 // NewKey makes a key of the secret's bytes.
 func NewKey(secret string) (Key, error) {
 	if len(secret) < MinKeyBytes {
-		return Key{}, fmt.Errorf("a signing key needs at least %d bytes; make one with: openssl rand -hex 32", MinKeyBytes)
+		return Key{}, fmt.Errorf("a signing key needs at least %d bytes; make one with: tejime secret", MinKeyBytes)
 	}
 	sum := sha256.Sum256([]byte("tejime-key-id:" + secret))
 	return Key{id: hex.EncodeToString(sum[:4]), secret: []byte(secret)}, nil

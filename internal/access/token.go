@@ -1,0 +1,131 @@
+package access
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tejime/tejime/internal/call"
+	"github.com/tejime/tejime/internal/submission"
+	"github.com/tejime/tejime/internal/txn"
+)
+
+// MinSecretBytes keeps guessable secrets out.
+const MinSecretBytes = 16
+
+// NewSecret returns 256 random bits, fit for a token, a key or a cluster secret.
+func NewSecret() string {
+	var secret [32]byte
+	_, _ = rand.Read(secret[:]) // it never fails
+	return hex.EncodeToString(secret[:])
+}
+
+// A Token is somebody who may use the API. It keeps only a digest of its secret.
+type Token struct {
+	Name string
+	Role Role
+
+	digest    [sha256.Size]byte
+	prefixes  []call.Prefix
+	resources []string
+}
+
+// NewToken checks a token. Only a participant has branches: each is a URL prefix
+// or the name of a resource.
+func NewToken(name string, role Role, secret string, branches ...string) (Token, error) {
+	token := Token{Name: name, Role: role, digest: sha256.Sum256([]byte(secret))}
+	if err := submission.CheckName("a token's name", name); err != nil {
+		return Token{}, err
+	}
+	switch {
+	case len(secret) < MinSecretBytes:
+		return Token{}, fmt.Errorf(`a token's secret needs at least %d characters; make one with "tejime secret"`, MinSecretBytes)
+	case strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return Token{}, errors.New(`a token's secret is printable ASCII without spaces; make one with "tejime secret"`)
+	case role == Participant && len(branches) == 0:
+		return Token{}, errors.New(`a participant's token needs "branches" in the config file: its URL prefixes or resource names`)
+	case role != Participant && len(branches) > 0:
+		return Token{}, errors.New(`only the role participant takes "branches"`)
+	}
+	for _, branch := range branches {
+		if !strings.ContainsAny(branch, ":/") {
+			token.resources = append(token.resources, branch)
+			continue
+		}
+		prefix, err := call.ParsePrefix(branch)
+		if err != nil {
+			return Token{}, fmt.Errorf(`"branches": %w`, err)
+		}
+		token.prefixes = append(token.prefixes, prefix)
+	}
+	return token, nil
+}
+
+// ParseToken reads NAME:ROLE:SECRET.
+func ParseToken(text string) (Token, error) {
+	fields := strings.SplitN(text, ":", 3)
+	if len(fields) != 3 {
+		return Token{}, errors.New("a token is written NAME:ROLE:SECRET")
+	}
+	role, err := ParseRole(fields[1])
+	if err != nil {
+		return Token{}, err
+	}
+	return NewToken(fields[0], role, fields[2])
+}
+
+// Owns reports whether the token is that of the branch's participant.
+func (t *Token) Owns(b *txn.Branch) bool {
+	if b.Resource != "" {
+		return slices.Contains(t.resources, b.Resource)
+	}
+	for _, op := range b.Operations {
+		if op == nil {
+			continue
+		}
+		u, err := url.Parse(op.URL)
+		if err == nil && slices.ContainsFunc(t.prefixes, func(p call.Prefix) bool { return p.Covers(u) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Tokens are all who may use a node. With none, everybody is an operator.
+type Tokens []Token
+
+// Add refuses a token that could be taken for another. Two may share a name,
+// so that a secret can be replaced without a gap.
+func (ts *Tokens) Add(token Token) error {
+	for _, other := range *ts {
+		if other.digest == token.digest {
+			return fmt.Errorf("the token %q has the same secret; give each its own", other.Name)
+		}
+	}
+	*ts = append(*ts, token)
+	return nil
+}
+
+// Identify returns the token in an Authorization header, or nil. The time that
+// it takes says nothing about any secret.
+func (ts Tokens) Identify(authorization string) *Token {
+	scheme, secret, _ := strings.Cut(authorization, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil
+	}
+	var buffer [128]byte // keeps the usual secret off the heap
+	digest := sha256.Sum256(append(buffer[:0], strings.TrimLeft(secret, " ")...))
+	var found *Token
+	for i := range ts {
+		if subtle.ConstantTimeCompare(digest[:], ts[i].digest[:]) == 1 {
+			found = &ts[i]
+		}
+	}
+	return found
+}

@@ -1,0 +1,5 @@
+package server
+
+import "net/http"
+
+func (n *Node) newConsole(api http.Handler) http.Handler { return api }
