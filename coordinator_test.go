@@ -222,6 +222,8 @@ func testInterventions(t *testing.T, client *tejime.Client, s *service) {
 	for _, saga := range []tejime.Saga{async, s.saga("resolved", "/stuck"), s.saga("abandoned", "/stuck")} {
 		wantStatus(t, tejime.Running)(client.Start(ctx, saga))
 	}
+	_, err := client.Abort(ctx, "resolved", tejime.Note{BeganAt: time.Now().Add(-time.Hour)})
+	wantKinds(t, err, tejime.ErrNotFound)
 	_, reportErr := client.Report(ctx, "reported", "s", tejime.Report{Operation: tejime.OpAction, Outcome: tejime.Done, Result: 7})
 	_, retryErr := client.Retry(ctx, "resolved", tejime.Note{})
 	_, resolveErr := client.Resolve(ctx, "resolved", "s", tejime.Resolution{Outcome: tejime.Done, Result: 7, Reason: "checked"})

@@ -34,7 +34,7 @@ func (a *txAbort) run(ctx context.Context, r *txRun, args []string) error {
 		if err != nil {
 			return err
 		}
-		if !t.Status.Decided() {
+		if a.note.BeganAt = t.BeganAt; !t.Status.Decided() {
 			r.preview(t)
 			if err := r.confirm(ctx, "Abort it, and undo what it has done?"); err != nil {
 				return err
