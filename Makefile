@@ -5,8 +5,10 @@ SHELL := bash
 PKG ?= ./...
 TESTFLAGS ?=
 BENCH ?= .
+SEED ?= 1
+SEEDS ?= 100
 
-.PHONY: build test lint cross bench
+.PHONY: build test lint cross bench sim
 
 # The binary, as bin/tejime.
 build:
@@ -34,3 +36,7 @@ cross:
 bench: build
 	@bash scripts/install-test-programs.sh
 	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -p=1 -run='^$$' -bench='$(BENCH)' -benchmem -timeout=1h $(TESTFLAGS) $(PKG)
+
+# The deterministic simulator. A failure prints its seed: make sim SEED=that SEEDS=1
+sim:
+	go run ./internal/sim/simulate -seed $(SEED) -seeds $(SEEDS)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/tejime/tejime/internal/wire"
 )
@@ -26,7 +27,7 @@ func ask[Reply any](ctx context.Context, c *connection, method, path string, bod
 	return reply, nil
 }
 
-// open returns the 200 of the first server that is available.
+// open returns the 200 of the first server that is available within --retry-for.
 func (c *connection) open(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	library, err := c.client() // only to check the flags
 	if err != nil {
@@ -38,29 +39,38 @@ func (c *connection) open(ctx context.Context, method, path string, body []byte)
 	if err = errors.Join(tokenErr, clientErr); err != nil {
 		return nil, err
 	}
-	for _, server := range c.servers {
-		if !strings.Contains(server, "://") {
-			server = "http://" + server
+	for giveUp := time.Now().Add(c.retryFor); ; time.Sleep(100 * time.Millisecond) {
+		for _, server := range c.servers {
+			request, requestErr := http.NewRequestWithContext(ctx, method, baseURL(server)+path, bytes.NewReader(body))
+			if requestErr != nil {
+				return nil, requestErr
+			}
+			if token != "" {
+				request.Header.Set("Authorization", "Bearer "+token)
+			}
+			var response *http.Response
+			if response, err = client.Do(request); err != nil {
+				continue
+			}
+			if response.StatusCode == http.StatusOK {
+				return response, nil
+			}
+			if err = refusalOf(response); response.StatusCode != http.StatusServiceUnavailable {
+				return nil, explainTxError(err)
+			}
 		}
-		request, requestErr := http.NewRequestWithContext(ctx, method, strings.TrimRight(server, "/")+path, bytes.NewReader(body))
-		if requestErr != nil {
-			return nil, requestErr
-		}
-		if token != "" {
-			request.Header.Set("Authorization", "Bearer "+token)
-		}
-		var response *http.Response
-		if response, err = client.Do(request); err != nil {
-			continue
-		}
-		if response.StatusCode == http.StatusOK {
-			return response, nil
-		}
-		if err = refusalOf(response); response.StatusCode != http.StatusServiceUnavailable {
-			break
+		if ctx.Err() != nil || time.Now().After(giveUp) {
+			return nil, explainTxError(err)
 		}
 	}
-	return nil, explainTxError(err)
+}
+
+// baseURL completes a value of --server.
+func baseURL(server string) string {
+	if !strings.Contains(server, "://") {
+		server = "http://" + server
+	}
+	return strings.TrimRight(server, "/")
 }
 
 func refusalOf(response *http.Response) error {

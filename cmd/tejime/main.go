@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -33,7 +34,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "tejime:", term.Clean(err.Error()))
+		for line := range strings.SplitSeq("tejime: "+err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, term.Clean(line))
+		}
 		if exit, ok := errors.AsType[exitError](err); ok {
 			os.Exit(exit.code)
 		}
@@ -64,6 +67,8 @@ Every flag can also be set by a variable: --data is TEJIME_DATA.`,
 		newTimeCommand(),
 		newSchemaCommand(),
 		newRelayCommand(),
+		newBenchCommand(),
+		newSecretCommand(),
 	)
 	return root
 }

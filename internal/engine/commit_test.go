@@ -116,3 +116,13 @@ func TestEngineThatNeverHadTimeDoesNotGuessIt(t *testing.T) {
 		}
 	})
 }
+
+func TestTimerSetWithoutTimeIsCorrectedWhenTimeReturns(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.set(func() { r.clockDown = true })
+		r.start(r.transfer("order", `"timeout": "30m",`), engine.Wait{})
+		r.set(func() { r.clockDown, r.skew = false, time.Hour })
+		time.Sleep(2 * time.Second)
+		r.wantStatus("order", txn.Aborted)
+	})
+}

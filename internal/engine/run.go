@@ -111,6 +111,13 @@ func (r *run) setTimer(wake instant.Instant) {
 		return
 	}
 	e := r.partition.engine
+	if _, err := e.time.read(); err != nil {
+		// The estimate may be far behind, so set the timer again once there is time.
+		r.whenAfter(0, func() {
+			r.setTimer(0)
+			r.post(txn.Tick{})
+		})
+	}
 	r.timer = e.Scheduler.AfterFunc(wake.Sub(e.time.estimate()), func() {
 		r.partition.mu.Lock()
 		defer r.partition.mu.Unlock()

@@ -34,7 +34,7 @@ func (s openStore) lone() bool { return s.kind == storeEmbedded }
 func (n *Node) openStore(ctx context.Context) (err error) {
 	switch name := n.config.Store; {
 	case len(n.config.Peers) > 0 && name != storeRaft:
-		return errors.New("--peers is for --store raft; on PostgreSQL, nodes find each other through the database")
+		return &SettingError{"peers", errors.New("only --store raft has peers; on PostgreSQL, nodes find each other through the database")}
 	case name == storeEmbedded:
 		n.store, err = n.openEmbedded()
 	case name == storeRaft:
@@ -42,7 +42,7 @@ func (n *Node) openStore(ctx context.Context) (err error) {
 	case strings.HasPrefix(name, "postgres://"), strings.HasPrefix(name, "postgresql://"):
 		n.store, err = n.openPostgres(ctx)
 	default:
-		return errors.New(`--store is "embedded", "raft" or a postgres:// URL`) // the value may hold a password
+		return &SettingError{"store", errors.New(`it must be "embedded", "raft" or a postgres:// URL`)} // the value may hold a password
 	}
 	if err == nil {
 		n.onClose(func() { n.logIfFailed("close the store", n.store.Close()) })
