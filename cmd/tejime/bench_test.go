@@ -1,0 +1,28 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/tejime/tejime/internal/bench"
+	"github.com/tejime/tejime/internal/testenv"
+)
+
+func TestBenchRunsItsOwnServerAndLeavesNothing(t *testing.T) {
+	dir := t.TempDir()
+	cmd := exec.Command(testenv.Tejime(t), "bench", "--duration", "500ms", "--rounds", "1", "--clients", "4", "--dir", dir, "--json")
+	cmd.Stderr = t.Output()
+	output, err := cmd.Output()
+	var report bench.Report
+	if err != nil || json.Unmarshal(output, &report) != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	if got := report.Coordinator.Median; got.Finished == 0 || report.OfRelay != got.PerSecond/report.Relay.Median.PerSecond {
+		t.Errorf("%s", output)
+	}
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Errorf("%s is left", left[0].Name())
+	}
+}
