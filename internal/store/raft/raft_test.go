@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -124,6 +125,39 @@ func TestLaggardGetsASnapshot(t *testing.T) {
 	laggard.crash()
 	cluster{laggard}.start()
 	storetest.Compare(t, nil, laggard, model)
+}
+
+func TestInterruptedSnapshotIsSentAgain(t *testing.T) {
+	t.Parallel()
+	first, newcomer := newNode(t), newNode(t)
+	first.opts.Alone, first.opts.keptEntries = true, 2
+	first.start()
+	storetest.WantErr(t, "Import", first.Import(t.Context(), storetest.History(2000, nil)), nil)
+	cluster{first}.awaitCut(5)
+
+	files, receiving, resume := newcomer.opts.FS.(*vfs.MemFS), make(chan struct{}), make(chan struct{})
+	stall := sync.OnceFunc(func() { close(receiving); <-resume })
+	newcomer.opts.Peers = []string{first.opts.Address}
+	newcomer.opts.FS = errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if strings.HasSuffix(op.Path, "1.table") {
+			stall()
+		}
+		return nil
+	}))
+	newcomer.start()
+	added := make(chan error)
+	go func() { added <- first.Add(t.Context(), newcomer.opts.Address) }()
+	<-receiving
+	newcomer.Store.stop(errors.New("crashed"))
+	synced := sized(files.CrashClone(vfs.CrashCloneCfg{}), 64<<20)
+	close(resume)
+	newcomer.stop()
+	cluster{first}.awaitCut(first.raft.LastIndex()) // the dead transfer holds nothing
+
+	newcomer.opts.FS = synced
+	newcomer.start()
+	storetest.WantErr(t, "Add", <-added, nil)
+	storetest.Compare(t, nil, newcomer, first)
 }
 
 func TestFrozenLeaderServesNothingStale(t *testing.T) {

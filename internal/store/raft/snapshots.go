@@ -113,30 +113,38 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	s.hold(+1)
-	finish := func() {
+	release := s.hold()
+	finish := func(err error) {
 		dump.Close()
-		s.hold(-1)
+		release(err == nil)
 	}
 	// Raft wants the size first, which costs a pass over the content.
 	if meta.Size, err = dump.WriteTo(io.Discard); err != nil {
-		finish()
+		finish(err)
 		return nil, nil, err
 	}
 	content, pipe := io.Pipe()
 	go func() {
-		defer finish()
 		_, err := dump.WriteTo(pipe)
+		finish(err)
 		pipe.CloseWithError(err)
 	}()
 	return meta, content, nil
 }
 
-func (s *snapshots) hold(transfers int) {
+// hold keeps the log uncut during a transfer, and for a while after one that
+// was sent whole.
+func (s *snapshots) hold() (release func(sent bool)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sending += transfers
-	s.holdUntil = time.Now().Add(catchUpGrace)
+	s.sending++
+	return func(sent bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.sending--; sent {
+			s.holdUntil = time.Now().Add(catchUpGrace)
+		}
+	}
 }
 
 func (s *snapshots) held() bool {

@@ -100,12 +100,12 @@ func (s stream) Close() error {
 // transport is Raft's network transport, made quicker to get over a restart.
 type transport struct {
 	*raft.NetworkTransport
-	running context.Context
+	streams *streams
 	raft    atomic.Pointer[raft.Raft]
 }
 
 func newTransport(s *streams, log hclog.Logger) *transport {
-	return &transport{running: s.running, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	return &transport{streams: s, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: s, Logger: log, Timeout: s.opts.Timeout, MaxPool: pooledStreams,
 		MaxRPCsInFlight: 1, // entries are batches already
 	})}
@@ -135,7 +135,7 @@ func (t *transport) AppendEntries(id raft.ServerID, address raft.ServerAddress, 
 	heartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
 	for {
 		err := send(t.NetworkTransport.AppendEntries, id, address, request, response)
-		if err == nil || heartbeat || !pause(t.running, 2*retryPause, nil) || !t.leads(id, address, request.Term) {
+		if err == nil || heartbeat || !pause(t.streams.running, 2*retryPause, nil) || !t.leads(id, address, request.Term) {
 			return err
 		}
 	}
@@ -161,6 +161,21 @@ func (t *transport) TimeoutNow(id raft.ServerID, address raft.ServerAddress, req
 	return send(t.NetworkTransport.TimeoutNow, id, address, request, response)
 }
 
+// InstallSnapshot reports a failure only once the member answers again. Raft
+// would else prepare one snapshot after another for a node that is gone.
 func (t *transport) InstallSnapshot(id raft.ServerID, address raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, content io.Reader) error {
-	return t.NetworkTransport.InstallSnapshot(id, member(id, address), request, response, content)
+	err := t.NetworkTransport.InstallSnapshot(id, member(id, address), request, response, content)
+	if err == nil {
+		return nil
+	}
+	if dump, ok := content.(io.Closer); ok {
+		dump.Close()
+	}
+	for pause(t.streams.running, 2*retryPause, nil) && t.leads(id, address, request.Term) {
+		if conn, dialErr := t.streams.Dial(member(id, address), t.streams.opts.Timeout); dialErr == nil {
+			conn.Close()
+			break
+		}
+	}
+	return err
 }
