@@ -88,7 +88,7 @@ func (j *job) depart() *txn.Transaction {
 	if !j.current() {
 		return nil
 	}
-	if !r.shown.MaySend(j.call, r.partition.engine.time.estimate()) {
+	if r.rouse(); !r.shown.MaySend(j.call, r.partition.engine.time.estimate()) {
 		j.leave()
 		r.post(txn.Recalled{Call: j.call})
 		return nil

@@ -48,6 +48,9 @@ func (e *Engine) Adopt(ctx context.Context, number int, claimed store.Partition)
 	var found []*run
 	err := e.Store.Unfinished(ctx, number, func(record store.Record) error {
 		r, err := p.runOf(record)
+		if err == nil && len(found) >= e.Limits.DormantAbove/store.PartitionCount {
+			r.doze()
+		}
 		found = append(found, r)
 		return err
 	})
@@ -60,6 +63,7 @@ func (e *Engine) Adopt(ctx context.Context, number int, claimed store.Partition)
 	defer p.mu.Unlock()
 	e.partitions[number].Store(p)
 	for _, r := range found {
+		r.rouse()
 		p.enter(r, r.shown)
 		r.post(txn.Resumed{})
 	}

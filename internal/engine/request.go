@@ -39,6 +39,13 @@ func (e *Engine) begin(ctx context.Context, def *txn.Definition, wait Wait) (*tx
 	if err := e.admit(def); err != nil {
 		return nil, err
 	}
+	if wait.For > 0 && len(def.Branches) > 0 {
+		host := hostOf(&def.Branches[0], txn.Forward)
+		if !e.waiting.join(host, e.Limits.WaitingPerHost) {
+			return nil, fmt.Errorf("%w: %d callers are waiting on %s", ErrBacklog, e.Limits.WaitingPerHost, host)
+		}
+		defer e.waiting.leave(host)
+	}
 	p, err := e.lock(def.ID)
 	if err != nil {
 		return nil, err
@@ -102,7 +109,7 @@ func (e *Engine) ask(ctx context.Context, id string, req request) (*txn.Transact
 // serve is entered with the partition locked, and unlocks it.
 func (r *run) serve(ctx context.Context, req request) (*txn.Transaction, error) {
 	unlock := r.partition.mu.Unlock
-	if r.shown == nil {
+	if r.version == 0 {
 		// Its first write may yet find the id taken: see how that goes.
 		w := r.watch(Wait{}, false)
 		unlock()
@@ -111,23 +118,25 @@ func (r *run) serve(ctx context.Context, req request) (*txn.Transaction, error) 
 		}
 		return nil, errStale
 	}
-	if req.same != nil && (req.same.Mode != r.shown.Mode || req.same.Fingerprint != r.shown.Fingerprint) {
-		r.work()
-		unlock()
-		return nil, fmt.Errorf("the id %q is %w", r.id, txn.ErrReused)
-	}
-
-	var w *watcher
-	if req.event != nil {
+	r.rouse()
+	var (
+		shown = r.shown
+		w     *watcher
+		err   error
+	)
+	switch {
+	case req.same != nil && (req.same.Mode != shown.Mode || req.same.Fingerprint != shown.Fingerprint):
+		shown, err = nil, fmt.Errorf("the id %q is %w", r.id, txn.ErrReused)
+	case req.event != nil:
 		w = r.watch(req.wait, true)
-		r.send(message{event: req.event, sender: w})
-	} else if r.work(); req.wait.For > 0 && !req.wait.Until.reached(r.shown) {
+		r.inbox = append(r.inbox, message{event: req.event, sender: w})
+	case req.wait.For > 0 && !req.wait.Until.reached(shown):
 		w = r.watch(req.wait, false)
 	}
-	shown := r.shown
+	r.work()
 	unlock()
 	if w == nil {
-		return shown, nil
+		return shown, err
 	}
 	return r.await(ctx, w, req.wait.For)
 }

@@ -25,8 +25,10 @@ type run struct {
 	load      load
 
 	// shown is the state that may be revealed and acted on: all that matters in
-	// it is durable. It is nil until the first write has landed.
+	// it is durable. It is nil until the first write has landed, and while the
+	// run is dormant.
 	shown      *txn.Transaction
+	dormant    *dormant
 	version    uint64
 	definition []byte // as stored
 	stateBytes int
@@ -63,6 +65,7 @@ func (r *run) send(m message) {
 // work takes turns until one has to wait for a write, or nothing is left.
 func (r *run) work() {
 	for !r.busy && r.gone == nil {
+		r.rouse()
 		released := r.mayRelease()
 		if len(r.inbox) == 0 && !released {
 			r.rest()
@@ -97,6 +100,9 @@ func (r *run) rest() {
 		p.engine.backlog.replace(&r.load, current)
 	}
 	r.setTimer(t.Wake())
+	if r.place != nil && int(p.engine.backlog.runs.Load()) > p.engine.Limits.DormantAbove {
+		r.doze()
+	}
 }
 
 func (r *run) setTimer(wake instant.Instant) {

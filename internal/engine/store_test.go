@@ -190,3 +190,49 @@ func TestBacklogOfOneHostLeavesRoomForOthers(t *testing.T) {
 		}
 	})
 }
+
+func TestTooManyWaitingCallersAreRefusedAtThatHostOnly(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.limits.WaitingPerHost = 3
+		r.restart()
+		r.on("slow action", after(time.Second, done))
+		for i := range 3 {
+			go r.start(r.saga(fmt.Sprint(i), "", "slow"), untilFinished)
+		}
+		synctest.Wait()
+		if _, err := r.Start(r.t.Context(), r.saga("fourth", "", "slow"), untilFinished); !errors.Is(err, engine.ErrBacklog) {
+			r.t.Errorf("the fourth caller got %v", err)
+		}
+		r.wantOps("fourth")
+		r.start(r.saga("does not wait", "", "slow"), engine.Wait{})
+		r.start(r.saga("elsewhere", "", "stock"), untilFinished)
+		time.Sleep(2 * time.Second)
+		r.start(r.saga("fourth", "", "slow"), untilFinished)
+	})
+}
+
+func TestLargeBacklogIsShownAbortedResumedAndDrained(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		const sagas = 300
+		r.limits.DormantAbove = 10
+		r.restart()
+		r.on("charge action", always(txn.Reply{Verdict: txn.ReplyNotSent, Silent: true}))
+		for i := range sagas {
+			r.start(r.saga(fmt.Sprint(i), `"labels": {"shop": "jp"},`, "stock", "charge"), engine.Wait{})
+		}
+		time.Sleep(10 * time.Second)
+		if t := r.wantStatus("298", txn.Running); t.Progress[0].State != txn.Done || t.Labels[0].Value != "jp" {
+			r.t.Errorf("%+v", t)
+		}
+		if t := r.apply("299", txn.AbortRequested{}, untilFinished); t.Progress[1].State != txn.Skipped {
+			r.t.Errorf("a step that never left is %v", t.Progress[1].State)
+		}
+		r.restart()
+		r.on("charge action", always(done))
+		time.Sleep(time.Minute)
+		page, err := r.store.List(r.t.Context(), store.Query{Status: store.Committed, Labels: []store.Label{{Key: "shop", Value: "jp"}}, Limit: sagas})
+		if len(page.Records) != sagas-1 || r.Stats().Unfinished != 0 {
+			r.t.Errorf("%d committed (%v), %d unfinished", len(page.Records), err, r.Stats().Unfinished)
+		}
+	})
+}
