@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -130,7 +131,7 @@ func (c *Caller) request(ctx context.Context, t *txn.Transaction, call txn.Call,
 	if frozen.ContentType != "" {
 		header["Content-Type"] = []string{frozen.ContentType}
 	}
-	extra = append(extra, c.credentialsFor(request.URL)...)
+	extra = append(slices.Clip(extra), c.credentialsFor(request.URL)...) // other calls share its array
 	for _, pair := range extra {
 		header[pair.Key] = []string{pair.Value}
 	}

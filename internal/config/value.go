@@ -56,7 +56,10 @@ func (v Value) Blame(err error) error {
 	return v.Errorf("%w", err)
 }
 
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
+// isNull is false of a value that starts with "&", which YAML also reads as nothing.
+func isNull(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && node.Tag == "!!null" && node.Anchor == ""
+}
 
 // Text returns a single value as it is written, or what {file: PATH} or
 // {env: NAME} refers to.
