@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tejime/tejime/internal/headroom"
 	"github.com/tejime/tejime/internal/server"
 	"github.com/tejime/tejime/internal/settings"
 )
@@ -26,6 +27,7 @@ file. On loopback, none is needed. Anywhere else, a node needs --tokens,
 	}
 	given := settings.New(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		headroom.Keep()
 		config, err := given.Load(os.Getenv, cmd.ErrOrStderr())
 		if err != nil {
 			return exitError{exitUsage, err}

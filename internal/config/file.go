@@ -89,7 +89,7 @@ func parse(path string, text []byte) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(path, err)
+			return nil, syntaxError(path, text, err)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf(`%s:%d: a second document starts here; remove the "---" line`, path, document.Line)
@@ -99,7 +99,10 @@ func parse(path string, text []byte) (root *yaml.Node, err error) {
 	}
 }
 
-func syntaxError(path string, err error) error {
+func syntaxError(path string, text []byte, err error) error {
+	if i := bytes.IndexAny(text, "\u00a0\u3000"); i >= 0 { // they come with text that is pasted in
+		return fmt.Errorf("%s:%d: this line has a no-break or full-width space; type a plain one", path, 1+bytes.Count(text[:i], []byte("\n")))
+	}
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	if strings.Contains(problem, "anchor") { // it would quote the value
 		return fmt.Errorf(`%s: a value starts with "*" or "&", which YAML takes for a reference; put it in quotes`, path)

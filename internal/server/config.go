@@ -103,6 +103,7 @@ func (c *Config) Check() error {
 		positive("snapshot-hold", c.SnapshotHold > 0),
 		positive("max-backlog", c.Limits.Backlog > 0),
 		positive("max-calls-per-host", c.Limits.CallsPerHost > 0),
+		positive("max-waiting-per-host", c.Limits.WaitingPerHost > 0),
 		positive("max-connections", c.MaxConnections > 0),
 		secret("signing-key", c.SigningKey),
 		secret("cluster-secret", c.ClusterSecret),

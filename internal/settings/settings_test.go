@@ -78,11 +78,12 @@ resources: {file: postgres://db/file}
 // mistakes maps a file, in which $S is a secret, to the start of its error.
 func mistakes() map[string]string {
 	return map[string]string{
-		"\nretension: 1h":                                  `2: retension: unknown key; did you mean "retention"?`,
-		"signingKey: $S":                                   `1: signingKey: unknown key; did you mean "signing-key"?`,
-		"MAX_CALLS_PER_HOST: 1":                            `1: MAX_CALLS_PER_HOST: unknown key; did you mean "max-calls-per-host"?`,
-		"$S: 1":                                            `1: (not shown): unknown key; the keys are the flags`,
-		"$S":                                               `1: write lines of "key: value"`,
+		"\nretension: 1h":       `2: retension: unknown key; did you mean "retention"?`,
+		"signingKey: $S":        `1: signingKey: unknown key; did you mean "signing-key"?`,
+		"MAX_CALLS_PER_HOST: 1": `1: MAX_CALLS_PER_HOST: unknown key; did you mean "max-calls-per-host"?`,
+		"$S: 1":                 `1: (not shown): unknown key; the keys are the flags`,
+		"$S":                    `1: write lines of "key: value"`,
+		"data: a\nretention:\u00a01h\nstore: raft": `2: this line has a no-break`,
 		"retention: 7d":                                    `1: retention: write a duration`,
 		"retention: -1h":                                   `1: retention: it must be above zero`,
 		"max-backlog: $S":                                  `1: max-backlog: write a whole number`,
