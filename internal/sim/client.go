@@ -25,7 +25,7 @@ func (w *world) request(id string, e errand) (*txn.Transaction, error) {
 }
 
 func definite(err error) bool {
-	return err == nil || isConflict(err) || errors.Is(err, errOutlived) ||
+	return err == nil || isConflict(err) || errors.Is(err, errOutlived) || errors.Is(err, txn.ErrOtherRun) ||
 		errors.Is(err, store.ErrNotFound) || errors.Is(err, txn.ErrReused) || errors.Is(err, txn.ErrNoBranch)
 }
 
@@ -46,14 +46,14 @@ func (w *world) apply(id string, event txn.Event) (*txn.Transaction, error) {
 func (w *world) applying(id string, event txn.Event) errand {
 	wait := w.drawWait()
 	return func(ctx context.Context, e *engine.Engine) (*txn.Transaction, error) {
-		w.tracef(id, "request %T%+[1]v", event)
+		w.tracef(id, "a request brings %T", event)
 		t, err := e.Apply(ctx, id, event, wait)
 		w.eventAnswered(event, t, err)
 		return t, err
 	}
 }
 
-// vouch sends an event that states a fact about one run, but names only its id.
+// vouch sends an event that states a fact about one run, but may name only its id.
 // Retention is taken to outlast such a request, which the simulator's short
 // retention does not do by itself.
 func (w *world) vouch(r *run, event txn.Event) (*txn.Transaction, error) {

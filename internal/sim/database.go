@@ -141,7 +141,9 @@ func (d *database) end(b *branch, decision txn.Decision) {
 	d.w.tookEffect(b.effect, phaseOf(decision))
 	d.remove(b)
 	if decision == txn.Abort {
-		d.rolledBack = b
+		if d.rolledBack = b; d.likeMaria && d.w.stormy(d.w.databaseFaultRate/2) {
+			d.w.After(0, func() { d.crash(10 * ms) })
+		}
 		return
 	}
 	s := b.run.durable.CommitTimestamp
@@ -212,7 +214,7 @@ func (w *world) hangUp(e *effect, t *txn.Transaction) {
 	if b == nil {
 		return
 	}
-	if d.likeMaria && t != nil && t.Decided() && b.prepared {
+	if d.likeMaria && t != nil && t.Decided() && b.prepared && w.Chance(0.6) {
 		w.finishOwnBranch(b, t.Decision)
 	}
 	w.straggle(w.outside, pick(w.Loop, w.latency, w.latency, w.longDelay()), func() { d.disconnect(b) })

@@ -20,8 +20,8 @@ func (w *world) attractOperator(r *run) {
 // abort is also how a participant expires a reservation: it asks, and follows the answer.
 func (w *world) abort(r *run) {
 	w.count(abortRequested)
-	t, err := w.apply(r.id, txn.AbortRequested{By: "operator"})
-	if err != nil || t.Began != r.began || t.Mode == txn.Saga {
+	t, err := w.apply(r.id, txn.AbortRequested{Began: r.began, By: "operator"})
+	if err != nil || t.Mode == txn.Saga {
 		return
 	}
 	if e := &r.effects[0]; e.service != nil && e.applied {
@@ -96,6 +96,12 @@ func (e *effect) mustGoForward() bool {
 	return pivot != txn.NoBranch && e.index > pivot
 }
 
+func (e *effect) beyondRetry() bool {
+	keyExpires := e.Options != nil
+	lacksInput := e.CallerRun() && len(e.Operations[txn.Confirm].Inputs) > 0
+	return keyExpires || lacksInput || e.mustGoForward() && e.service.rows[e.key].state == refused
+}
+
 // answerAlarms resolves only what no retry could, so that an operator does not
 // hide a transaction that the coordinator has dropped.
 func (w *world) answerAlarms() {
@@ -105,8 +111,7 @@ func (w *world) answerAlarms() {
 			if e.service == nil || e.attended {
 				continue
 			}
-			hopeless := e.Options != nil || e.mustGoForward() && e.service.rows[e.key].state == refused
-			if p.Contradiction != nil || p.Stuck != nil && hopeless {
+			if p.Contradiction != nil || p.Stuck != nil && e.beyondRetry() {
 				e.attended = true
 				w.act(0, func() {
 					w.resolve(e)

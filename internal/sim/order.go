@@ -162,6 +162,9 @@ func (w *world) drawBranches(o *order) {
 		if !o.Open || w.Chance(0.4) {
 			p.offer(txn.Forward)
 		}
+		if w.Chance(0.08) {
+			p.Operations[txn.Confirm].Inputs = takeReceipt(i) // which a caller's own try does not leave
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ func drawScenario(l *loop.Loop) scenario {
 	s := drawWork(l)
 	s.lossRate, s.lateRate, s.repeatRate = sometimes(0.01, 0.05, 0.2), sometimes(0.01, 0.05, 0.2), sometimes(0.02, 0.2)
 	s.storeFaultRate = sometimes(0.002, 0.01, 0.04)
-	s.serviceFaultRate, s.databaseFaultRate = sometimes(0.05, 0.4), sometimes(0.05, 0.3)
+	s.serviceFaultRate, s.databaseFaultRate = sometimes(0.05, 0.4), sometimes(0.1, 0.3)
 	s.stallRate, s.ambushRate = sometimes(0.002, 0.03), sometimes(0.003, 0.015)
 	s.wallError = pick(l, 0, 0, 5*ms, time.Second, time.Hour)
 	s.faults, s.faultCount = subset(l, allFaults()...), l.IntN(8)
@@ -65,20 +65,30 @@ func drawWork(l *loop.Loop) scenario {
 	s := scenario{
 		nodes:        pick(l, 1, 1, 2, 2, 2, 3, 3, 3, 3, 5),
 		spread:       pick(l, 1, 2, 4),
-		limits:       engine.Limits{Backlog: pick(l, 3, 100, 100, 100), BacklogBytes: 1 << 20, CallsPerHost: pick(l, 1, 2, 16, 16)},
+		limits:       drawLimits(l),
 		retention:    pick(l, 20*ms, 300*ms, time.Hour),
 		upkeep:       pick(l, 0, 0, 600*ms, 1200*ms),
-		storm:        l.Between(time.Second, 4*time.Second),
+		storm:        l.Between(1500*ms, 5*time.Second),
 		orders:       6 + l.IntN(14),
 		modes:        subset(l, txn.Saga, txn.TCC, txn.TwoPC),
 		reuseRate:    pick(l, 0, 0.1, 0.4),
 		meddlingRate: pick(l, 0, 0.04, 0.15),
-		readerRate:   pick(l, 0, 0.05, 0.25),
+		readerRate:   pick(l, 0, 0.15, 0.5),
 		latency:      pick(l, 200*time.Microsecond, 2*ms, 15*ms),
 		storeLatency: pick(l, 100*time.Microsecond, ms, 6*ms),
 	}
+	if l.Chance(0.15) {
+		s.modes = []txn.Mode{txn.TwoPC} // so that commits and snapshots meet more often
+	}
 	s.lone = s.nodes == 1 && l.Chance(0.8)
 	return s
+}
+
+func drawLimits(l *loop.Loop) engine.Limits {
+	return engine.Limits{
+		Backlog: pick(l, 3, 100, 100, 100), BacklogBytes: 1 << 20, CallsPerHost: pick(l, 1, 2, 16, 16),
+		WaitingPerHost: pick(l, 2, 100, 100), DormantAbove: pick(l, 0, 0, 100),
+	}
 }
 
 func pick[T any](l *loop.Loop, choices ...T) T { return choices[l.IntN(len(choices))] }

@@ -35,7 +35,7 @@ func New() *Simulator { return &Simulator{Counts: Counts{}} }
 // Close releases the simulator's coroutines.
 func (s *Simulator) Close() { s.threads.Close() }
 
-// Run runs a seed, and returns a *[Failure] if it breaks a rule.
+// Run runs a seed, and returns a *[SeedError] if it breaks a rule.
 func (s *Simulator) Run(seed uint64) error { return s.check(seed, drawScenario) }
 
 // Trace runs a seed, and returns all that happened in it.
@@ -53,7 +53,7 @@ func (s *Simulator) check(seed uint64, draw func(*loop.Loop) scenario) error {
 	if err == nil {
 		err = fmt.Errorf("seed %d failed, and then passed when replayed: something is not deterministic", seed)
 	}
-	return &Failure{Seed: seed, Cause: err, Trace: w.trace.About(w.suspect)}
+	return &SeedError{Seed: seed, Cause: err, Trace: w.trace.About(w.suspect)}
 }
 
 func (s *Simulator) play(seed uint64, draw func(*loop.Loop) scenario, tracing bool) (*world, error) {
@@ -63,17 +63,17 @@ func (s *Simulator) play(seed uint64, draw func(*loop.Loop) scenario, tracing bo
 	return w, w.Run()
 }
 
-// A Failure is a broken rule, and the story of the transaction concerned.
-type Failure struct {
+// A SeedError is a broken rule, and the story of the transaction concerned.
+type SeedError struct {
 	Seed  uint64
 	Cause error
 	Trace Trace
 }
 
-func (f *Failure) Error() string {
+func (f *SeedError) Error() string {
 	const shortTrace = 60
 	return fmt.Sprintf("%sseed %d: %v\nreplay it: go run ./internal/sim/simulate -seed %[2]d -seeds 1 [-trace]",
 		f.Trace[max(0, len(f.Trace)-shortTrace):], f.Seed, f.Cause)
 }
 
-func (f *Failure) Unwrap() error { return f.Cause }
+func (f *SeedError) Unwrap() error { return f.Cause }

@@ -12,7 +12,7 @@ import (
 	"github.com/tejime/tejime/internal/txn"
 )
 
-var seeds = flag.Uint64("seeds", 400, "how many seeds to simulate, from 1")
+var seeds = flag.Uint64("seeds", 600, "how many seeds to simulate, from 1")
 
 func newSimulator(t testing.TB) *Simulator {
 	s := New()
@@ -80,7 +80,7 @@ func TestCrashAtEveryWrite(t *testing.T) {
 		for write := 1; write <= whole.writes; write++ {
 			for fate := range writeFates {
 				crashes++
-				if failure, failed := errors.AsType[*Failure](s.check(seed, crashing(write, fate))); failed {
+				if failure, failed := errors.AsType[*SeedError](s.check(seed, crashing(write, fate))); failed {
 					t.Fatalf("seed %d, write %d, fate %d: %v\n%v", seed, write, fate, failure.Cause, failure.Trace)
 				}
 			}
@@ -103,7 +103,7 @@ func TestFailureTellsOneTransactionsStory(t *testing.T) {
 		s.nodes, s.modes, s.limits.CallsPerHost = 1, []txn.Mode{txn.TCC}, 0
 		return s
 	})
-	failure, failed := errors.AsType[*Failure](err)
+	failure, failed := errors.AsType[*SeedError](err)
 	if !failed {
 		t.Fatalf("got %v, want a failure", err)
 	}

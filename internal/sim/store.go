@@ -91,10 +91,10 @@ func (s remoteStore) Get(ctx context.Context, id string) (store.Record, error) {
 }
 
 func (s remoteStore) Unfinished(ctx context.Context, partition int, visit func(store.Record) error) error {
+	if !s.w.partitionsUsed[partition] {
+		return nil
+	}
 	records, err := invoke(ctx, s.w, s.from.site, s.w.storage, func() (records []store.Record, err error) {
-		if !s.w.partitionsUsed[partition] {
-			return nil, nil // most are empty, and the store would look at every record to see that
-		}
 		err = s.w.stored.Unfinished(ctx, partition, func(r store.Record) error {
 			s.w.readBack(s.from, r)
 			records = append(records, r)

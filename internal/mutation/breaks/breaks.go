@@ -10,7 +10,9 @@ import (
 // All returns the breaks of every area.
 func All() []mutation.Break {
 	return slices.Concat(
+		access(),
 		clock(),
+		coordinator(),
 		outbox(),
 	)
 }
