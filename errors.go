@@ -138,18 +138,18 @@ func (e *APIError) Is(target error) bool {
 		target == ErrConflict && e.Code == CodeConflict
 }
 
-func newAPIError(node string, response *http.Response, body []byte) *APIError {
-	e := &APIError{StatusCode: response.StatusCode, RetryAfter: retryAfter(response.Header)}
+func newAPIError(node string, reply rawReply) *APIError {
+	e := &APIError{StatusCode: reply.status, RetryAfter: retryAfter(reply.header)}
 	var problem struct {
 		Code        Code         `json:"code"`
 		Detail      string       `json:"detail"`
 		Transaction *Transaction `json:"transaction"`
 	}
-	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
-	if mediaType == wire.ProblemContentType && json.Unmarshal(body, &problem) == nil && problem.Code != "" {
+	mediaType, _, _ := mime.ParseMediaType(reply.header.Get("Content-Type"))
+	if mediaType == wire.ProblemContentType && json.Unmarshal(reply.body, &problem) == nil && problem.Code != "" {
 		e.Code, e.Detail, e.Transaction = problem.Code, problem.Detail, problem.Transaction
 	} else {
-		e.Detail = fmt.Sprintf("%s %v: status %d, body %.120q", node, errForeignReply, response.StatusCode, body)
+		e.Detail = fmt.Sprintf("%s %v: status %d, body %.120q", node, errForeignReply, reply.status, reply.body)
 	}
 	return e
 }

@@ -124,7 +124,7 @@ func (c *Client) attempt(ctx context.Context, node string, r request, reply any)
 	}
 	bounded, cancel := context.WithTimeout(ctx, wait+attemptTimeout)
 	defer cancel()
-	response, body, err := c.exchange(bounded, node+r.target(wait), r)
+	answer, err := c.exchange(bounded, node+r.target(wait), r)
 	switch {
 	case err != nil && bounded.Err() != nil && ctx.Err() == nil:
 		// The caller must not take this for its own deadline.
@@ -134,10 +134,10 @@ func (c *Client) attempt(ctx context.Context, node string, r request, reply any)
 			err = wrapped.Err
 		}
 		return fmt.Errorf("no reply from the coordinator at %s: %w", node, err)
-	case response.StatusCode/100 != 2:
-		return newAPIError(node, response, body)
+	case answer.status/100 != 2:
+		return newAPIError(node, answer)
 	}
-	if err := json.Unmarshal(body, reply); err != nil {
+	if err := json.Unmarshal(answer.body, reply); err != nil {
 		return fmt.Errorf("%s %w: %w", node, errForeignReply, err)
 	}
 	return nil
@@ -145,10 +145,17 @@ func (c *Client) attempt(ctx context.Context, node string, r request, reply any)
 
 var errForeignReply = errors.New("does not answer like a Tejime coordinator")
 
-func (c *Client) exchange(ctx context.Context, target string, r request) (*http.Response, []byte, error) {
+// A rawReply is a response that has been read to its end.
+type rawReply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (c *Client) exchange(ctx context.Context, target string, r request) (rawReply, error) {
 	out, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(r.body))
 	if err != nil {
-		return nil, nil, err
+		return rawReply{}, err
 	}
 	if r.body != nil {
 		out.Header.Set("Content-Type", "application/json")
@@ -159,11 +166,11 @@ func (c *Client) exchange(ctx context.Context, target string, r request) (*http.
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(out.Header))
 	response, err := c.http.Do(out)
 	if err != nil {
-		return nil, nil, err
+		return rawReply{}, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return response, body, err
+	return rawReply{response.StatusCode, response.Header, body}, err
 }
 
 func (r request) target(wait time.Duration) string {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/examples/shop"
+	"github.com/tejime/tejime/internal/child"
 )
 
 // patience is how long anything may take before the demo counts as stuck. It is
@@ -36,7 +37,7 @@ type stage struct {
 	signingKey  string
 	address     string // the coordinator's
 	coordinator *tejime.Client
-	server      *process
+	server      *child.Process
 	browser     *http.Client // the customers'
 	checkouts   atomic.Int64
 
@@ -54,7 +55,7 @@ func (s *stage) close() {
 func (s *stage) open(ctx context.Context, orders int) (err error) {
 	s.signingKey = rand.Text()
 	s.browser = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	if s.address, err = freeAddress(); err != nil {
+	if s.address, err = child.FreeAddress(); err != nil {
 		return err
 	}
 	if s.coordinator, err = tejime.NewClient(s.address, tejime.WithRetryFor(patience)); err != nil {
@@ -69,7 +70,7 @@ func (s *stage) open(ctx context.Context, orders int) (err error) {
 	}
 	s.onClose(func() {
 		if s.server != nil {
-			s.server.kill()
+			s.server.Kill()
 		}
 	})
 	if err := s.startCoordinator(ctx); err != nil {
@@ -79,13 +80,13 @@ func (s *stage) open(ctx context.Context, orders int) (err error) {
 	if err != nil {
 		return err
 	}
-	s.onClose(relay.kill)
+	s.onClose(relay.Kill)
 	s.purge(ctx)
 	return nil
 }
 
-func (s *stage) start(command string, args ...string) (*process, error) {
-	return start(s.dir, slices.Concat(s.program, []string{command}, args), []string{"TEJIME_SIGNING_KEY=" + s.signingKey}, command+".log", s.fail)
+func (s *stage) start(command string, args ...string) (*child.Process, error) {
+	return child.Start(s.dir, slices.Concat(s.program, []string{command}, args), []string{"TEJIME_SIGNING_KEY=" + s.signingKey}, command+".log", s.fail)
 }
 
 // startCoordinator returns once the coordinator can commit.

@@ -101,14 +101,13 @@ func (s *storm) place(ctx context.Context, customers *errgroup.Group) error {
 }
 
 func (s *storm) crash(ctx context.Context) error {
-	pid := s.server.cmd.Process.Pid
-	s.server.kill()
+	s.server.Kill()
 	killed := time.Now()
 	underWay, err := s.countUnderWay(ctx)
 	if err != nil {
 		return err
 	}
-	s.out.Line(term.Plain.Of(indent), term.Red.Sprintf("kill -9 %d", pid), term.Plain.Sprintf(": the coordinator dies with %s under way.", plural(underWay, "order")))
+	s.out.Line(term.Plain.Of(indent), term.Red.Of("kill -9"), term.Plain.Sprintf(": the coordinator dies with %s under way.", plural(underWay, "order")))
 	if err := s.startCoordinator(ctx); err != nil {
 		return err
 	}

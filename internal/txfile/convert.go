@@ -27,7 +27,7 @@ type converter struct {
 	strict     bool
 	out        bytes.Buffer
 	fieldsSeen int
-	lines      map[string]int // of each step or branch, by its name
+	branches   []branch
 }
 
 // value converts node, which errors call name.
@@ -89,14 +89,18 @@ func (c *converter) object(node *yaml.Node, shape reflect.Type, name string, dep
 	if err != nil {
 		return err
 	}
+	isBranch := shape == reflect.TypeFor[wire.Step]() || shape == reflect.TypeFor[wire.Branch]()
+	if isBranch {
+		c.branches = append(c.branches, branch{line: node.Line})
+	}
 	c.out.WriteByte('{')
 	for i, f := range fields {
 		inner, known := fieldShape(shape, f.key.Value)
 		if inner == nil {
 			return errorAt(f.key, "unknown field %.40q in %s; the fields are %s", f.key.Value, strings.Replace(name, "each", "one", 1), strings.Join(known, ", "))
 		}
-		if shape.Kind() == reflect.Struct && f.key.Value == "name" {
-			c.lines[resolve(f.value).Value] = node.Line
+		if isBranch && f.key.Value == "name" {
+			c.branches[len(c.branches)-1].name = resolve(f.value).Value
 		}
 		if i > 0 {
 			c.out.WriteByte(',')

@@ -37,18 +37,25 @@ func errorAt(node *yaml.Node, format string, args ...any) error {
 // A File is a parsed transaction file.
 type File struct {
 	tejime.Document
-	name  string
-	lines map[string]int // of each step or branch, by its name
+	name     string
+	branches []branch
 }
 
-var namedBranch = regexp.MustCompile(`\b(?:steps?|branch|of) ("(?:[^"\\]|\\.)*")`)
+// A branch is where a step or branch stands in the file.
+type branch struct {
+	name string
+	line int
+}
+
+var branchMention = regexp.MustCompile(`\b(?:steps?|branch|of) ("(?:[^"\\]|\\.)*"|\d+:)`)
 
 // Locate returns the place that a coordinator's complaint is about: the file,
-// and the line of the first step or branch that it names.
+// and the line of the first step or branch that it names or numbers.
 func (f File) Locate(complaint string) string {
-	if match := namedBranch.FindStringSubmatch(complaint); match != nil {
-		if name, err := strconv.Unquote(match[1]); err == nil && f.lines[name] > 0 {
-			return fmt.Sprint(f.name, ":", f.lines[name])
+	match := branchMention.FindStringSubmatch(complaint)
+	for i, b := range f.branches {
+		if match != nil && (match[1] == strconv.Quote(b.name) || match[1] == fmt.Sprint(i+1, ":")) {
+			return fmt.Sprint(f.name, ":", b.line)
 		}
 	}
 	return f.name
@@ -57,7 +64,7 @@ func (f File) Locate(complaint string) string {
 // Parse reads the text of the file called name. An empty mode is inferred from
 // the fields. JSON is passed on byte for byte.
 func Parse(name string, text []byte, mode tejime.Mode) (File, error) {
-	c := converter{strict: isJSON(name, text), lines: map[string]int{}}
+	c := converter{strict: isJSON(name, text)}
 	document, err := c.parse(text, mode)
 	if _, hasLine := errors.AsType[lineError](err); hasLine {
 		return File{}, fmt.Errorf("%s:%w", name, err)
@@ -65,7 +72,7 @@ func Parse(name string, text []byte, mode tejime.Mode) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return File{document, name, c.lines}, nil
+	return File{document, name, c.branches}, nil
 }
 
 // isJSON does not fall back on YAML for JSON with a slip in it: YAML would read

@@ -134,6 +134,7 @@ func TestLocateFindsTheStepThatAComplaintNames(t *testing.T) {
 	for complaint, want := range map[string]string{
 		`step "s": "action": the URL must look like`: "f:3",
 		`compensate of "a \"b\"": no such input`:     "f:5",
+		`step or branch 2: "name" is missing`:        "f:5",
 		`label "s": a key has no "="`:                "f",
 	} {
 		if got := file.Locate(complaint); got != want {
