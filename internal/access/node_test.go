@@ -201,7 +201,10 @@ func TestLoopbackNodeIsClosedToOtherSites(t *testing.T) {
 	n.expect(http.StatusNotFound, "no peers", "", "POST /internal/holds/hold", "{}")
 	n.expect(http.StatusOK, `"role":"operator","tokens":false`, "", "GET /v1/whoami", "")
 
-	page := must(http.Get(n.url + "/"))
+	page, err := http.Get(n.url + "/")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer page.Body.Close()
 	if policy := page.Header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)

@@ -55,7 +55,7 @@ func (s *Settings) addNodeFlags(c *server.Config) {
 	flags.DurationVar(&c.ClockMaxJump, "clock-max-jump", c.ClockMaxJump, "how far ahead of the stored time the wall clock may be at start")
 	flags.IntVar(&c.Limits.Backlog, "max-backlog", c.Limits.Backlog, "the most unfinished transactions on this node")
 	flags.IntVar(&c.Limits.CallsPerHost, "max-calls-per-host", c.Limits.CallsPerHost, "the most calls in flight to one participant host")
-	flags.IntVar(&c.Limits.WaitingPerHost, "max-waiting-per-host", c.Limits.WaitingPerHost, "the most calls that wait for one participant host, before new transactions for it are refused")
+	flags.IntVar(&c.Limits.WaitingPerHost, "max-waiting-per-host", c.Limits.WaitingPerHost, "the most callers that wait for transactions whose first branch is at one host")
 	flags.IntVar(&c.MaxConnections, "max-connections", c.MaxConnections, "the most open connections of clients and peers")
 }
 

@@ -14,5 +14,6 @@ func All() []mutation.Break {
 		clock(),
 		coordinator(),
 		outbox(),
+		resource(),
 	)
 }
