@@ -7,8 +7,10 @@ TESTFLAGS ?=
 BENCH ?= .
 SEED ?= 1
 SEEDS ?= 100
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
-.PHONY: build test lint cross bench sim
+.PHONY: build test lint cross bench sim dist
 
 # The binary, as bin/tejime.
 build:
@@ -40,3 +42,7 @@ bench: build
 # The deterministic simulator. A failure prints its seed: make sim SEED=that SEEDS=1
 sim:
 	go run ./internal/sim/simulate -seed $(SEED) -seeds $(SEEDS)
+
+# Static archives and their checksums, in dist/.
+dist:
+	go run ./scripts/dist -version $(VERSION) $(PLATFORMS)

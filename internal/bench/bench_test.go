@@ -39,7 +39,9 @@ func TestEveryModeIsConfirmedOnTheCoordinatorAndTheRelay(t *testing.T) {
 }
 
 func TestCoordinatorThatCallsNobodyScoresNothing(t *testing.T) {
-	liar := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, `{"status": "committed"}`) }))
+	liar := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"status": "committed"}`)
+	}))
 	defer liar.Close()
 	got := run(t, liar.URL, bench.Load{Mode: wire.ModeSaga, Clients: 1, Duration: 500 * time.Millisecond})
 	if got.Finished != 0 || !strings.Contains(got.FirstError, "the participants saw") {

@@ -49,7 +49,7 @@ func newClient(t *testing.T) *client {
 		if rest == "echo" {
 			rest = string(body)
 		}
-		io.WriteString(w, rest)
+		_, _ = io.WriteString(w, rest)
 	}))
 	t.Cleanup(participant.Close)
 	c.participant, c.coordinator = participant.URL, tejimetest.New(t)
