@@ -81,6 +81,7 @@ type scriptedSession[Tx any] struct {
 	sqldialect.Conn[Tx]
 	driver sqldialect.Driver[Tx]
 	tx     Tx
+	ended  bool
 }
 
 func (s *scriptedSession[Tx]) handle() Tx { return s.tx }
@@ -94,9 +95,15 @@ func (s *scriptedSession[Tx]) open(ctx context.Context, begin, end []string) (er
 	return err
 }
 
-func (s *scriptedSession[Tx]) end(ctx context.Context) error { return s.driver.Commit(ctx, s.tx) }
+func (s *scriptedSession[Tx]) end(ctx context.Context) error {
+	s.ended = true // also if it fails: pgx then closes a connection that is not idle
+	return s.driver.Commit(ctx, s.tx)
+}
 
 func (s *scriptedSession[Tx]) abandon(ctx context.Context, _ []string) error {
+	if s.ended {
+		return nil
+	}
 	return s.driver.Rollback(ctx, s.tx)
 }
 

@@ -23,7 +23,7 @@ import (
 func TestQueriesAgainstARealPrometheus(t *testing.T) {
 	program, binary := testenv.Program(t, "prometheus"), testenv.Tejime(t)
 	node, daemon, relay := freeAddress(t), freeAddress(t), freeAddress(t)
-	start(t, binary, "serve", "--listen", node, "--data", t.TempDir())
+	start(t, binary, "serve", "--listen", node, "--data", t.TempDir(), "--resource", "down=postgres://"+freeAddress(t)+"/db")
 	start(t, binary, "time", "daemon", "--server", node, "--dir", t.TempDir(), "--metrics-listen", daemon)
 	commitASaga(t, node)
 	db := testenv.SQLite(t)

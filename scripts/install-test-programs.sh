@@ -22,6 +22,7 @@ missing_packages() {
 	{ found prometheus && found promtool; } || echo prometheus
 	found chromium || echo chromium
 	found curl || echo curl
+	found jq || echo jq
 }
 
 as_root() {
