@@ -1,5 +1,13 @@
 package server
 
-import "net/http"
+import (
+	"net/http"
 
-func (n *Node) newConsole(api http.Handler) http.Handler { return api }
+	"github.com/tejime/tejime/internal/console"
+)
+
+func (n *Node) newConsole(api http.Handler) http.Handler {
+	return console.New(console.Config{
+		API: api, Cluster: n.clusterID, Node: n.address, Secret: n.config.ClusterSecret, Logger: n.config.Logger,
+	})
+}

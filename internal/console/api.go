@@ -1,0 +1,67 @@
+package console
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/tejime/tejime/internal/wire"
+)
+
+// patience outlasts a takeover of a partition. After it, a page that says what
+// is wrong helps more than one that is still loading.
+const patience = 10 * time.Second
+
+func get[Reply any](v *visit, target string) (Reply, error) {
+	return call[Reply](v, http.MethodGet, target, nil)
+}
+
+func post[Body any](v *visit, target string, body Body) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // a result is kept as it was typed
+	if err := encoder.Encode(body); err != nil {
+		return err
+	}
+	_, err := call[struct{}](v, http.MethodPost, target, text.Bytes())
+	return err
+}
+
+// call asks the API as the visitor. A refusal is a *problemError.
+func call[Reply any](v *visit, method, target string, body []byte) (reply Reply, err error) {
+	ctx, cancel := context.WithTimeout(v.r.Context(), patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	if err != nil {
+		return reply, err
+	}
+	if v.token != "" {
+		request.Header.Set("Authorization", "Bearer "+v.token)
+	}
+	answer := &recorder{header: http.Header{}, status: http.StatusOK}
+	v.config.API.ServeHTTP(answer, request)
+
+	if answer.status < http.StatusBadRequest {
+		return reply, json.Unmarshal(answer.Bytes(), &reply)
+	}
+	var problem problemError
+	if err := json.Unmarshal(answer.Bytes(), &problem.Problem); err != nil {
+		return reply, fmt.Errorf("the API answered %d without a reason: %w", answer.status, err)
+	}
+	return reply, &problem
+}
+
+// A recorder is an http.ResponseWriter in memory.
+type recorder struct {
+	bytes.Buffer
+	header http.Header
+	status int
+}
+
+func (r *recorder) Header() http.Header    { return r.header }
+func (r *recorder) WriteHeader(status int) { r.status = status }
+
+func transactionRoute(id string) string { return "/v1/transactions/" + wire.Escape(id) }
