@@ -186,7 +186,7 @@ func TestMissingTablesNameTheFix(t *testing.T) {
 		want(t, send(s.tcc(), refOf("order"), tejime.OpTry), http.StatusInternalServerError, "tejime schema")
 
 		db.CreateTables(t)
-		db.Exec(t, "UPDATE tejime_schema SET version = 99 WHERE library = 'barrier'")
+		db.Exec(t, "UPDATE tejime_schema SET version = 99 WHERE part = 'barrier'")
 		err := sqldialect.Std(db.SQL, db.Dialect).TransactOnce(t.Context(), sql.TxOptions{}, func(tx *sql.Tx) error {
 			_, err := s.barrier.Do(t.Context(), tx, participant.Call{Ref: refOf("order"), Op: tejime.OpTry}, participant.Work{})
 			return err

@@ -45,16 +45,16 @@ func parts(d Dialect) ([]part, error) {
 
 // script creates the tables and then records their version, never lowering it.
 func (p part) script(d Dialect) string {
-	upsert := "ON CONFLICT (library) DO UPDATE SET version = excluded.version WHERE tejime_schema.version < excluded.version"
+	upsert := "ON CONFLICT (part) DO UPDATE SET version = excluded.version WHERE tejime_schema.version < excluded.version"
 	if d == MySQL {
 		upsert = fmt.Sprintf("ON DUPLICATE KEY UPDATE version = GREATEST(version, %d)", p.version)
 	}
-	return fmt.Sprintf("%sINSERT INTO tejime_schema (library, version) VALUES ('%s', %d)\n  %s;\n", p.text, p.library, p.version, upsert)
+	return fmt.Sprintf("%sINSERT INTO tejime_schema (part, version) VALUES ('%s', %d)\n  %s;\n", p.text, p.library, p.version, upsert)
 }
 
 const versionTable = `-- The version of each group of tables below.
 CREATE TABLE IF NOT EXISTS tejime_schema (
-  library VARCHAR(64) NOT NULL PRIMARY KEY,
+  part    VARCHAR(64) NOT NULL PRIMARY KEY,
   version INTEGER NOT NULL
 );
 `
@@ -161,7 +161,7 @@ func CheckSchema(ctx context.Context, q Querier, libraries ...string) error {
 
 func (p part) check(ctx context.Context, q Querier) error {
 	var found int
-	err := q.QueryRow(ctx, "SELECT version FROM tejime_schema WHERE library = ?", p.library).Scan(&found)
+	err := q.QueryRow(ctx, "SELECT version FROM tejime_schema WHERE part = ?", p.library).Scan(&found)
 	switch {
 	case errors.Is(err, sql.ErrNoRows), Classify(err) == MissingTable:
 		return noTables(q.Dialect(), "no "+p.library+" tables")
