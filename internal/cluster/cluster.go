@@ -41,8 +41,8 @@ const (
 	IdentityRegister = "cluster"
 	// MembersRegister holds the members' addresses, one to a line.
 	MembersRegister = "members"
-	// heartbeatRegister, followed by an address, only counts its versions.
-	heartbeatRegister = "heartbeat/"
+	// HeartbeatRegister, followed by an address, only counts its versions.
+	HeartbeatRegister = "heartbeat/"
 )
 
 // Store is the part of the store that nodes agree through.

@@ -83,11 +83,11 @@ func (n *Node) survey(ctx context.Context) ([]member, error) {
 	members := make([]member, len(addresses))
 	err = sched.Each(n.config.Scheduler, len(addresses), func(i int) error {
 		m := known(addresses[i])
-		heartbeat, err := n.config.Store.Load(ctx, heartbeatRegister+m.address)
+		heartbeat, err := n.config.Store.Load(ctx, HeartbeatRegister+m.address)
 		switch {
 		case err != nil:
 		case m.address == self:
-			err = n.config.Store.Swap(ctx, heartbeatRegister+self, heartbeat.Version, nil)
+			err = n.config.Store.Swap(ctx, HeartbeatRegister+self, heartbeat.Version, nil)
 		case heartbeat.Version == m.beats:
 			if m.misses++; m.misses == deadAfter {
 				n.config.Logger.Warn("a node has fallen silent; its partitions move", "node", m.address)
