@@ -14,6 +14,7 @@ const (
 	linkCut               Counter = "link cut"
 	nodeIsolated          Counter = "node isolated"
 	storeCutOff           Counter = "store cut off"
+	holderDeposed         Counter = "holder deposed"
 	nodeCrashed           Counter = "node crashed"
 	nodeRebooted          Counter = "node rebooted"
 	nodeStopped           Counter = "node stopped"
@@ -98,7 +99,7 @@ const (
 // Counters lists them all, faults first.
 func Counters() []Counter {
 	return []Counter{
-		messageLost, messageLate, messageRepeated, messageReordered, messageCutOff, linkCut, nodeIsolated, storeCutOff,
+		messageLost, messageLate, messageRepeated, messageReordered, messageCutOff, linkCut, nodeIsolated, storeCutOff, holderDeposed,
 		nodeCrashed, nodeRebooted, nodeStopped, nodePaused, crashAtStep, pauseAtStep, counterDrifted, wallStepped,
 		storeFilled, writeTimedOut, writeLandedLate, serviceDown, serviceFailed, databaseCrashed, prepareFailedSilently,
 		preparedAfterAbort, falselyAcknowledged, branchCameBack,

@@ -14,6 +14,9 @@ func allFaults() []fault {
 }
 
 func (w *world) scheduleFaults() {
+	if w.deposeHolder {
+		w.act(w.Between(time.Second, 1800*ms), w.readAcrossTakeover)
+	}
 	for range w.faultCount {
 		w.After(w.Between(0, w.storm-1), func() { w.strike(pick(w.Loop, w.faults...), pick(w.Loop, w.machines...), w.outage()) })
 	}

@@ -81,10 +81,10 @@ func (w *world) longDelay() time.Duration {
 	return w.Between(5*ms, pick(w.Loop, 50*ms, 400*ms, 400*ms, 2500*ms))
 }
 
-// datagram has deliver run at a site, any number of times.
+// datagram carries a time packet: it has deliver run at a site, any number of times.
 func (w *world) datagram(from, to *site, deliver func()) {
 	if delay, _, lost := w.passage(from, to); !lost {
-		to.process.Post(delay, deliver)
+		to.process.Post(delay+w.clockLag, deliver)
 	}
 	if w.stormy(w.repeatRate) {
 		to.process.Post(w.longDelay(), deliver)

@@ -47,7 +47,7 @@ func startNode(m *machine) *node {
 	})
 	n.snapshots = snapshot.New(snapshot.Config{
 		Scheduler: m.process, Clock: n.clock, Store: stored, Owners: n.owners,
-		NewID: w.newSnapshotID, Lifetime: pick(w.Loop, 100*ms, 600*ms, 3*time.Second),
+		NewID: w.newSnapshotID, Lifetime: w.holdLifetime,
 	})
 	n.loops.Go(func() { n.cluster.Run(ctx) })
 	if slices.Contains(w.modes, txn.TwoPC) {

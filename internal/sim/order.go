@@ -49,9 +49,9 @@ func (w *world) placeOrders() {
 		if at += w.Between(0, 4*w.latency); w.Chance(0.4) {
 			at = w.Between(0, w.storm)
 		}
-		w.place(w.drawOrder(), at)
+		w.place(w.drawOrder(w.modes...), at)
 	}
-	w.place(w.drawOrder(), w.storm) // and the cluster must work afterwards
+	w.place(w.drawOrder(w.modes...), w.storm) // and the cluster must work afterwards
 }
 
 func (w *world) place(o *order, at time.Duration) {
@@ -73,9 +73,9 @@ func (w *world) drawID() string {
 	}
 }
 
-func (w *world) drawOrder() *order {
+func (w *world) drawOrder(modes ...txn.Mode) *order {
 	o := &order{pivot: txn.NoBranch, Definition: &txn.Definition{
-		ID: w.drawID(), Mode: pick(w.Loop, w.modes...), Fingerprint: txn.Fingerprint{byte(len(w.placed))},
+		ID: w.drawID(), Mode: pick(w.Loop, modes...), Fingerprint: txn.Fingerprint{byte(len(w.placed))},
 		Timeout: pick(w.Loop, w.Between(ms, 12*w.latency+8*w.storeLatency), 500*ms, 1500*ms, 1500*ms),
 		Defaults: &txn.Options{
 			CallTimeout: pick(w.Loop, 100*ms, 400*ms), RetryInitial: pick(w.Loop, 2*ms, 40*ms), RetryMax: 400 * ms,

@@ -3,12 +3,15 @@ package sim
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/tejime/tejime/internal/engine"
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/snapshot"
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/txn"
 )
 
 // A view is what a reader saw under a snapshot that it was told is valid.
@@ -20,12 +23,13 @@ type view struct {
 // attractReader now and then sends a reader while a run on a database is busy.
 func (w *world) attractReader(r *run) {
 	if r.durable.FinishedAt == 0 && r.effects[0].database != nil && w.stormy(w.readerRate) {
-		w.act(w.Between(0, 6*w.latency), w.read)
+		w.act(w.Between(0, 6*w.latency), func() { w.read(pick(w.Loop, w.machines...), func() {}) })
 	}
 }
 
-func (w *world) read() {
-	databases, m, acknowledged := subset(w.Loop, w.databases...), pick(w.Loop, w.machines...), w.lastRevealed
+// read takes a snapshot through a node. dawdle runs while the hold stands.
+func (w *world) read(m *machine, dawdle func()) {
+	databases, acknowledged := subset(w.Loop, w.databases...), w.lastRevealed
 	var names []string
 	for _, d := range databases {
 		names = append(names, d.name)
@@ -41,6 +45,7 @@ func (w *world) read() {
 		return
 	}
 	w.tracef("", "%s opens snapshot %s of %v at %v", m.name, opened.ID, names, moment(opened.Timestamp))
+	dawdle()
 
 	seen := view{commits: map[*database]int{}}
 	for _, d := range databases {
@@ -60,6 +65,24 @@ func (w *world) read() {
 		w.count(snapshotValid)
 		w.views = append(w.views, seen)
 	}
+}
+
+// readAcrossTakeover keeps a reader waiting while a node loses its partitions
+// without knowing it, and its successor commits.
+func (w *world) readAcrossTakeover() {
+	const takeover = 2500 * ms // about how long the others take to replace a silent node
+	o := w.drawOrder(txn.TwoPC)
+	owner := w.partitions[store.PartitionOf(o.ID)].Owner
+	others := slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return m.name == owner })
+	if len(others) == len(w.machines) {
+		return
+	}
+	w.read(pick(w.Loop, others...), func() {
+		w.count(holderDeposed)
+		w.cut(w.machineNamed(owner).site, w.storage, 2*takeover)
+		w.place(o, takeover)
+		w.sleep(takeover+200*ms, takeover+600*ms)
+	})
 }
 
 func (w *world) newSnapshotID() string {

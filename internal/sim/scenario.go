@@ -13,12 +13,13 @@ const ms = time.Millisecond
 // A scenario is one seed's settings. Each seed leaves out many kinds of fault
 // and work, since with all of them at once they would hide each other.
 type scenario struct {
-	nodes     int
-	lone      bool
-	spread    int // how many partitions the ids fall in
-	limits    engine.Limits
-	retention time.Duration
-	upkeep    time.Duration // between rounds of horizon and purge; zero for none
+	nodes        int
+	lone         bool
+	spread       int // how many partitions the ids fall in
+	limits       engine.Limits
+	holdLifetime time.Duration
+	retention    time.Duration
+	upkeep       time.Duration // between rounds of horizon and purge; zero for none
 
 	storm        time.Duration // how long work and faults keep coming
 	orders       int
@@ -33,9 +34,11 @@ type scenario struct {
 	serviceFaultRate               float64
 	databaseFaultRate              float64
 	stallRate                      float64
-	ambushRate                     float64 // of a crash or pause right at a step of a protocol
+	ambushRate                     float64       // of a crash or pause right at a step of a protocol
+	clockLag                       time.Duration // of time packets, which widens the followers' intervals
 	wallError                      time.Duration
 	faults                         []fault
+	deposeHolder                   bool // while it holds for a snapshot, which chance alone would seldom do
 	faultCount                     int
 
 	// crashAtWrite, counted from 1, is the write that takes its node down.
@@ -51,11 +54,18 @@ func drawScenario(l *loop.Loop) scenario {
 		return pick(l, rates...)
 	}
 	s := drawWork(l)
+	if s.nodes > 1 && l.Chance(0.08) {
+		// With much else going on, a failed write would tell the holder its fate.
+		s.deposeHolder, s.storm, s.holdLifetime = true, 5*time.Second, 4*time.Second
+		s.orders, s.modes, s.reuseRate = 1, []txn.Mode{txn.TwoPC}, 0
+		return s
+	}
 	s.lossRate, s.lateRate, s.repeatRate = sometimes(0.01, 0.05, 0.2), sometimes(0.01, 0.05, 0.2), sometimes(0.02, 0.2)
 	s.storeFaultRate = sometimes(0.002, 0.01, 0.04)
 	s.serviceFaultRate, s.databaseFaultRate = sometimes(0.05, 0.4), sometimes(0.1, 0.3)
 	s.stallRate, s.ambushRate = sometimes(0.002, 0.03), sometimes(0.003, 0.015)
 	s.wallError = pick(l, 0, 0, 5*ms, time.Second, time.Hour)
+	s.clockLag = pick(l, 0, 0, 10*ms, 50*ms)
 	s.faults, s.faultCount = subset(l, allFaults()...), l.IntN(8)
 	return s
 }
@@ -66,6 +76,7 @@ func drawWork(l *loop.Loop) scenario {
 		nodes:        pick(l, 1, 1, 2, 2, 2, 3, 3, 3, 3, 5),
 		spread:       pick(l, 1, 2, 4),
 		limits:       drawLimits(l),
+		holdLifetime: pick(l, 100*ms, 600*ms, 2*time.Second),
 		retention:    pick(l, 20*ms, 300*ms, time.Hour),
 		upkeep:       pick(l, 0, 0, 600*ms, 1200*ms),
 		storm:        l.Between(1500*ms, 5*time.Second),

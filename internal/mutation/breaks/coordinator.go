@@ -15,7 +15,7 @@ func coordinator() []mutation.Break {
 func simulated(name, file, old, broken string) mutation.Break {
 	return mutation.Break{
 		Name: "coordinator/" + name, File: "internal/" + file, Old: old, New: broken,
-		Test: []string{"./internal/sim", "-run", "TestSeedsKeepEveryRule", "-seeds", "1000"}, Want: "violation of",
+		Test: []string{"./internal/sim", "-run", "TestSeedsKeepEveryRule", "-seeds", "3000"}, Want: "violation of",
 	}
 }
 
