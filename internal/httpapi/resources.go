@@ -21,6 +21,7 @@ type Resources interface {
 	// Statements is a view.Statements.
 	Statements(t *txn.Transaction, branch int) *wire.SQL
 	List(ctx context.Context) (wire.ResourceList, error)
+	Evidence(ctx context.Context, t *txn.Transaction) []wire.Evidence
 	Resolve(ctx context.Context, name, xid string, order wire.ResolveBranch) (wire.BranchResolution, error)
 }
 

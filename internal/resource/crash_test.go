@@ -39,6 +39,11 @@ type step struct {
 	orphaned bool
 }
 
+// impatient steps are stopped last, since the application moves on after some seconds.
+func (s step) impatient() bool {
+	return s.from == application && (s.to == coordinator || s.decision != "")
+}
+
 func protocolSteps() (steps []step) {
 	for _, s := range []step{
 		{link: link{application, coordinator}, request: `{"id":"$ID"`},
@@ -229,8 +234,12 @@ func TestMoneyIsConservedWhoeverIsKilledAtEveryStep(t *testing.T) {
 		t.Run(strings.Join(victims, "+"), func(t *testing.T) {
 			first := round * len(steps)
 			stops := make([]*trap, len(steps))
-			for i, s := range steps {
-				stops[i] = r.freeze(t, first+i, s)
+			for _, impatient := range []bool{false, true} {
+				for i, s := range steps {
+					if s.impatient() == impatient {
+						stops[i] = r.freeze(t, first+i, s)
+					}
+				}
 			}
 			for _, victim := range victims {
 				r.kill(victim)

@@ -86,7 +86,7 @@ func (s *Set) describe(ctx context.Context, seen *sighting, all []*sighting, pau
 }
 
 // Evidence says what the databases show of each of t's branches in a resource,
-// in the order of the branches.
+// in the order of the branches, and then of any that t does not know.
 func (s *Set) Evidence(ctx context.Context, t *txn.Transaction) []wire.Evidence {
 	sightings := s.survey(ctx)
 	var all []wire.Evidence
@@ -101,7 +101,23 @@ func (s *Set) Evidence(ctx context.Context, t *txn.Transaction) []wire.Evidence 
 		}
 		all = append(all, found)
 	}
+	if !t.Sealed {
+		all = append(all, s.laterBranches(ctx, t, sightings)...)
+	}
 	return all
+}
+
+// laterBranches looks for the branches that an open transaction gained after
+// its record was backed up.
+func (s *Set) laterBranches(ctx context.Context, t *txn.Transaction, sightings []*sighting) (all []wire.Evidence) {
+	later := func(xid string) bool {
+		_, index, _ := txn.ParseXID(t.Cluster, xid)
+		return index >= len(t.Branches)
+	}
+	for _, seen := range sightings {
+		all = append(all, s.traces(ctx, seen, branch{t.XID(0), t.Began, 0}, later)...)
+	}
+	return slices.DeleteFunc(all, func(e wire.Evidence) bool { return e.Shows == wire.ShowsNothing })
 }
 
 // traces returns what one database shows of the wanted branches of b's

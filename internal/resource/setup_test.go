@@ -109,10 +109,11 @@ func TestTheLeastPrivilegesAreEnough(t *testing.T) {
 	admin := *b
 	b.pg, b.my = connect(t, as(t, b.pg, url.User(app))), connect(t, as(t, b.my, url.User(app)))
 	b.coordinate(t, as(t, b.pg, url.User(node)), as(t, b.my, url.User(node)), tejimetest.WithRetention(time.Second))
-	_, err := b.both.Transact(t.Context(), eager(tejime.NewID()), b.move(0, 0))
+	// To wait for longer could outlast its retention.
+	_, err := b.both.Transact(t.Context(), eager(tejime.NewID()), b.move(0, 0), tejime.UntilDecided())
 	must(t, err)
-	b.wantMoved(t, 0, 30)
 	b.audit(t)
+	b.wantMoved(t, 0, 30)
 	eventually(t, "the coordinator has purged the markers", func() bool {
 		return admin.pg.Int(t, "SELECT COUNT(*) FROM tejime_marker")+admin.my.Int(t, "SELECT COUNT(*) FROM tejime_marker") == 0
 	})

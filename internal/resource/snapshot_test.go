@@ -15,6 +15,7 @@ import (
 
 	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/internal/testenv"
+	"github.com/tejime/tejime/internal/testnode"
 )
 
 const sums = "SELECT SUM(balance), SUM(tags) FROM account"
@@ -86,8 +87,26 @@ func (l *ledger) tagsUpTo(at time.Time) (sum int64) {
 }
 
 func TestP16TenThousandAuditsSeeExactlyTheTransfersUpToTheirTimestamps(t *testing.T) {
-	const audits, auditors, writers = 10_000, 20, 4
 	b, _ := newBank(t)
+	b.auditUnderTransfers(t, 10_000, []teller{b.teller})
+}
+
+func TestSnapshotsSpanTheNodesOfACluster(t *testing.T) {
+	b := openBank(t, testenv.Postgres(t), testenv.MySQL(t))
+	var readers []teller
+	for _, node := range testnode.NewCluster(t, "raft", "--resource", "pg="+b.pg.URL, "--resource", "my="+b.my.URL).Start().Nodes {
+		client, err := tejime.NewClient(node.URL())
+		must(t, err)
+		defer client.Close()
+		b.teller = newTeller(client, b.pg, b.my)
+		readers = append(readers, b.teller)
+	}
+	b.auditUnderTransfers(t, 600, readers)
+}
+
+// auditUnderTransfers holds each of many snapshots against the ledger.
+func (b *bank) auditUnderTransfers(t *testing.T, audits int, readers []teller) {
+	const auditors, writers = 20, 4
 	l := &ledger{stamps: map[int64]time.Time{}}
 	l.acknowledged.Store(new(time.Time))
 	var stop atomic.Bool
@@ -105,7 +124,7 @@ func TestP16TenThousandAuditsSeeExactlyTheTransfersUpToTheirTimestamps(t *testin
 			for i := first; i < audits && !t.Failed(); i += auditors {
 				known := *l.acknowledged.Load()
 				var err error
-				if readings[i], err = b.read(t.Context()); err != nil || readings[i].at.Before(known) || readings[i].money != total {
+				if readings[i], err = readers[first%len(readers)].read(t.Context()); err != nil || readings[i].at.Before(known) || readings[i].money != total {
 					t.Errorf("after a commit at %v a snapshot saw %+v, %v", known, readings[i], err)
 				}
 			}
@@ -129,7 +148,7 @@ func TestP16TenThousandAuditsSeeExactlyTheTransfersUpToTheirTimestamps(t *testin
 		}
 		states[r.pgTags] = true
 	}
-	if len(states) < 100 {
+	if len(states) < audits/100 {
 		t.Errorf("the audits saw only %d states: they starved the writers", len(states))
 	}
 	t.Logf("%d audits saw %d states of %d transfers; %d of %d plain reads were wrong", audits, len(states), len(l.stamps), torn, plain)

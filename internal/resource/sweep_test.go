@@ -251,6 +251,11 @@ func TestOperatorResolvesWhatTheLogCannotExplain(t *testing.T) {
 	if got := summarize(r.Evidence(t.Context(), lost)); got != " pg:committed my:prepared" {
 		t.Errorf("the evidence is %q", got)
 	}
+	older := *lost
+	older.Definition = &txn.Definition{ID: lost.ID} // as backed up before it had branches
+	if got := summarize(r.Evidence(t.Context(), &older)); got != " my:prepared pg:committed" {
+		t.Errorf("the evidence for an older record is %q", got)
+	}
 	must(t, r.SweepTwice(t.Context()))
 	if r.purgeAt(dawn.Add(2 * retention)); r.markers() != 1 {
 		t.Error("the evidence was purged")
@@ -317,7 +322,7 @@ func TestP23MarkersArePurgedAndAStaleBranchCannotBegin(t *testing.T) {
 	for i, b := range run.Branches {
 		wantError(t, newWorker(t, r.db(b.Resource)).try(r.branch(run, i).SQL.Begin...), "tejime_branch_is_not_stale")
 	}
-	if got := summarize(r.Evidence(t.Context(), run)); got != " pg:purged my:purged" {
+	if got := summarize(r.Evidence(t.Context(), run)); !strings.HasPrefix(got, " pg:purged my:purged") {
 		t.Errorf("the evidence is %q", got)
 	}
 }
@@ -325,12 +330,13 @@ func TestP23MarkersArePurgedAndAStaleBranchCannotBegin(t *testing.T) {
 func TestSweepNeverCommitsWhatMayBeASecondEffect(t *testing.T) {
 	t.Run("past the horizon", func(t *testing.T) {
 		r := newRecovery(t)
-		run := r.prepare()
+		run := r.begin()
 		r.store(run, true, commitEvents(txn.Released{})...)
-		for _, db := range []*testenv.Database{r.pg, r.my} {
-			db.Exec(t, "INSERT INTO tejime_horizon VALUES (?, ?)", r.cluster+"/markers", int64(dawn+1))
-		}
-		r.wantUntouched(run)
+		// Only on PostgreSQL can a branch slip past the horizon as it rises.
+		newWorker(t, r.pg).prepare(r.branch(run, 0))
+		r.pg.Exec(t, "INSERT INTO tejime_horizon VALUES (?, ?)", r.cluster+"/markers", int64(dawn+1))
+		must(t, r.SweepTwice(t.Context()))
+		r.wantListed(run.XID(0), "unexplained my:nothing pg:prepared")
 	})
 	t.Run("redone by hand", func(t *testing.T) {
 		r := newRecovery(t)

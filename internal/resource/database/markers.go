@@ -75,7 +75,7 @@ func (m markers) checkTables(ctx context.Context) error {
 		"SELECT xid FROM tejime_marker WHERE 1 = 0 FOR UPDATE",
 		"DELETE FROM tejime_marker WHERE 1 = 0",
 		"UPDATE tejime_horizon SET horizon = horizon WHERE 1 = 0",
-		"INSERT INTO tejime_horizon (cluster_id, horizon) SELECT library, 0 FROM tejime_schema WHERE 1 = 0",
+		"INSERT INTO tejime_horizon (cluster_id, horizon) SELECT cluster_id, horizon FROM tejime_horizon WHERE 1 = 0",
 	} {
 		if _, err := m.db.Pool().Exec(ctx, statement); err != nil {
 			return m.classify(err)
