@@ -46,3 +46,11 @@ sim:
 # Static archives and their checksums, in dist/.
 dist:
 	go run ./scripts/dist -version $(VERSION) $(PLATFORMS)
+
+# The fault campaign on real processes, on both shared stores side by side unless
+# one is named: make faults STORE=raft DURATION=5m SEED=7. It needs Linux.
+DURATION ?= 20m
+.PHONY: faults
+faults: build
+	@bash scripts/install-test-programs.sh
+	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -v -count=1 -parallel=2 -timeout=0 -run='TestCampaign/$(STORE)' ./internal/faults -faults.duration=$(DURATION) -faults.seed=$(SEED)

@@ -156,17 +156,21 @@ func saveTemplate(template, data string) {
 
 var errExited = errors.New("the server exited")
 
-func (s *Server) start() error {
+func (s *Server) serveCommand() (*exec.Cmd, error) {
 	args := s.engine.serve(s.dir, s.Port)
 	for _, setting := range s.settings {
 		args = append(args, "--"+setting)
 	}
+	return s.command(args)
+}
+
+func (s *Server) start() error {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	cmd, err := s.command(args)
+	cmd, err := s.serveCommand()
 	if err != nil {
 		return err
 	}
