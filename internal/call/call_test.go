@@ -219,6 +219,17 @@ func TestSecretsThatAnErrorQuotesAreRedacted(t *testing.T) {
 	}
 }
 
+func TestResultLosesAnEchoedCredentialButNothingElse(t *testing.T) {
+	participant := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `["%s", "%s"]`, strings.ReplaceAll(r.Header.Get("Authorization"), "/", `\/`), r.Header.Get("X-Tenant"))
+	})
+	step := stepOf(txn.Operation{URL: participant})
+	step.Options = &txn.Options{Headers: []txn.Pair{{Key: "Authorization", Value: "Bearer sk/live/0123"}, {Key: "X-Tenant", Value: "acme-corporation"}}}
+	if reply := send(t.Context(), newCaller(t, Config{}), step); reply.Result != `["Bearer [redacted]", "acme-corporation"]` {
+		t.Errorf("got %+v", reply)
+	}
+}
+
 func TestCallIsSignedAsItArrives(t *testing.T) {
 	key, err := signature.NewKey("0123456789abcdef")
 	if err != nil {

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -44,8 +45,13 @@ func verdictOf(b *txn.Branch, phase txn.Phase, status int) txn.Verdict {
 
 func classify(b *txn.Branch, phase txn.Phase, response *http.Response, body []byte, secrets []txn.Pair) txn.Reply {
 	reply := txn.Reply{Verdict: verdictOf(b, phase, response.StatusCode)}
-	if reply.Verdict != txn.ReplyDone {
+	if reply.Verdict == txn.ReplyDone {
+		// A result feeds later steps, so a value that is merely echoed, such as a
+		// tenant's name, has to stay.
+		body = redact(body, slices.DeleteFunc(slices.Clone(secrets), func(header txn.Pair) bool { return !namesACredential(header.Key) }))
+	} else {
 		body = redact(body, secrets)
+		reply.Unavailable = reply.Verdict == txn.ReplyUnknown && saysUnavailable(response.StatusCode)
 		reply.Detail = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", response.StatusCode, excerpt(explanation(response.Header, body))))
 		reply.RetryAfter = retryAfter(response.Header)
 	}
@@ -59,17 +65,30 @@ func classify(b *txn.Branch, phase txn.Phase, response *http.Response, body []by
 	return reply
 }
 
-// redact is for the error page that quotes the credential which it rejects.
+func saysUnavailable(status int) bool {
+	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+}
+
+func namesACredential(header string) bool {
+	words := []string{"auth", "cookie", "credential", "key", "password", "secret", "token"}
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(header), word) })
+}
+
+// redact is for a reply that quotes a header, plainly or in a JSON string.
 func redact(body []byte, secrets []txn.Pair) []byte {
 	const shortestSecret = 8
-	text := string(body)
 	for _, secret := range secrets {
 		token := secret.Value[strings.LastIndexByte(secret.Value, ' ')+1:] // after "Bearer"
-		if len(token) >= shortestSecret && secret.Key != "Content-Type" {
-			text = strings.ReplaceAll(text, token, "[redacted]")
+		if len(token) < shortestSecret || secret.Key == "Content-Type" {
+			continue
+		}
+		quoted, _ := json.Marshal(token) // a string always encodes
+		escaped := string(quoted[1 : len(quoted)-1])
+		for _, form := range [...]string{token, escaped, strings.ReplaceAll(escaped, "/", `\/`)} {
+			body = bytes.ReplaceAll(body, []byte(form), []byte("[redacted]"))
 		}
 	}
-	return []byte(text)
+	return body
 }
 
 // explanation is the part of a reply that is meant for a person.

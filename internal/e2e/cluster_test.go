@@ -3,18 +3,23 @@
 package e2e
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/testenv"
 	"github.com/tejime/tejime/internal/testnode"
 	"github.com/tejime/tejime/internal/wire"
+	"github.com/tejime/tejime/outbox"
+	"github.com/tejime/tejime/sqldb"
 )
 
 func eachStore(t *testing.T, test func(t *testing.T, kind string)) {
@@ -244,4 +249,70 @@ func TestRaftNodesAreReplacedAddedAndRemoved(t *testing.T) {
 	}
 	load.await(100)
 	load.audit()
+}
+
+func TestWaitOutlastsTwoHandoversFarApart(t *testing.T) {
+	t.Parallel()
+	c := testnode.NewCluster(t, "postgres").Start()
+	// Of the first node's partitions, the lowest goes to the heir whose address sorts first.
+	slices.SortFunc(c.Nodes, func(a, b *testnode.Node) int { return strings.Compare(a.Address, b.Address) })
+	partitions := mustAsk[wire.Cluster](t, c.Nodes[0], "GET /v1/cluster", "").Partitions
+	lowest := slices.IndexFunc(partitions, func(p wire.Partition) bool { return p.Owner == c.Nodes[0].Address })
+	id, entry := "x", c.Nodes[2]
+	for n := 0; store.PartitionOf(id) != lowest; n++ {
+		id = fmt.Sprint("tcc-", n)
+	}
+	path := "/v1/transactions/" + id
+	mustAsk[wire.Transaction](t, entry, "POST /v1/tcc", fmt.Sprintf(`{"id": %q, "open": true, "timeout": "5m"}`, id))
+	waited := make(chan error)
+	go func() {
+		_, err := testnode.Ask[wire.Transaction](entry, "GET "+path+"?wait=80s", "")
+		waited <- err
+	}()
+	mustAsk[wire.Transaction](t, entry, "GET "+path+"?wait=200ms", "")
+	c.Nodes[0].Stop()
+	mustAsk[wire.Transaction](t, entry, "GET "+path+"?wait=7s", "") // longer than a node's patience
+	c.Nodes[1].Stop()
+	mustAsk[wire.Transaction](t, entry, "POST "+path+"/commit", "")
+	if err := <-waited; err != nil {
+		t.Error(err)
+	}
+}
+
+func TestRelayInANodeStartsSagasOnEveryNodeOfAClusterWithTokens(t *testing.T) {
+	t.Parallel()
+	database := testenv.SQLite(t)
+	database.CreateTables(t)
+	c := testnode.NewCluster(t, "raft", "--tokens", "ops:operator:a-token-that-no-relay-has")
+	c.Nodes[0].Args = append(c.Nodes[0].Args, "--relay", database.URL)
+	for _, node := range c.Nodes {
+		node.Launch()
+	}
+	testnode.Eventually(t, func() error {
+		status, _ := exec.Command(testenv.Tejime(t), "cluster", "--server", c.URLs(), "--token", "a-token-that-no-relay-has").Output()
+		if strings.Count(string(status), " 21 ") != 2 {
+			return fmt.Errorf("the partitions are not shared: %s", status)
+		}
+		return nil
+	})
+
+	url, arrived, answer := holdingParticipant(t)
+	close(answer)
+	const sagas = 20
+	for i := range sagas {
+		saga := tejime.Saga{ID: fmt.Sprint("order-", i), Steps: []tejime.Step{{Name: "a", Action: tejime.Post(url)}}}
+		db, err := sqldb.New(t.Context(), database.SQL)
+		if err == nil {
+			err = db.Transact(t.Context(), func(tx *sql.Tx) error { return outbox.New(db).AddSaga(t.Context(), tx, saga) })
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	testnode.Eventually(t, func() error {
+		if len(arrived) < sagas {
+			return fmt.Errorf("%d of %d sagas have started", len(arrived), sagas)
+		}
+		return nil
+	})
 }

@@ -104,7 +104,7 @@ type Engine struct {
 // New returns an engine that has no partitions yet.
 func New(config Config) *Engine {
 	e := &Engine{Config: config, holds: map[HoldID]*hold{}}
-	e.waiting.byHost = map[string]int{}
+	e.backlog.byHost, e.waiting.byHost = map[string]load{}, map[string]int{}
 	e.time.clock, e.time.sched = config.Clock, config.Scheduler
 	e.calls, e.giveUpCalls = context.WithCancel(context.Background())
 	e.lanes = lane.NewSet(config.Scheduler, config.Limits.CallsPerHost, func(host string, down bool, cause string) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tejime/tejime/internal/lane"
@@ -33,7 +34,7 @@ func (j *job) leave() {
 func (j *job) dispatch() {
 	if j.current() {
 		host := hostOf(&j.run.shown.Branches[j.call.Branch], j.call.Phase)
-		j.run.partition.engine.lanes.Add(host, j, &j.ticket)
+		j.run.partition.engine.lanes.Add(host, j, j.call.Phase == txn.Confirm || j.call.Phase == txn.Undo, &j.ticket)
 	}
 }
 
@@ -67,8 +68,8 @@ func (j *job) Run() lane.Outcome {
 	j.land(reply)
 
 	switch {
-	case reply.Silent:
-		return lane.Outcome{Silence: reply.Detail}
+	case reply.Silent, reply.Unavailable:
+		return lane.Outcome{Trouble: cmp.Or(reply.Detail, "no answer"), Silent: reply.Silent}
 	case reply.Verdict == txn.ReplyBarred:
 		return lane.Outcome{}
 	}

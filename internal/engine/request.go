@@ -36,7 +36,7 @@ func (e *Engine) Start(ctx context.Context, def *txn.Definition, wait Wait) (*tx
 // begin writes a new run without looking first: the write's own version check
 // finds out whether the id is taken, and errStale then says so.
 func (e *Engine) begin(ctx context.Context, def *txn.Definition, wait Wait) (*txn.Transaction, error) {
-	if err := e.admit(def); err != nil {
+	if err := e.backlog.admit(def, e.Limits); err != nil {
 		return nil, err
 	}
 	if wait.For > 0 && len(def.Branches) > 0 {
@@ -59,7 +59,7 @@ func (e *Engine) begin(ctx context.Context, def *txn.Definition, wait Wait) (*tx
 	r.began = max(turn.now, p.lastBegan+1, p.beginFloor)
 	state, effects := txn.Begin(e.Cluster, r.began, def)
 	p.enter(r, state)
-	e.backlog.replace(&r.load, load{runs: 1})
+	e.backlog.replace(&r.charge, chargeOf(state, 0))
 
 	w := r.watch(wait, true)
 	turn.state, turn.answers = state, []answer{{to: w}}

@@ -22,7 +22,7 @@ type run struct {
 	id        string
 	began     instant.Instant
 	place     *list.Element // among the partition's unfinished runs
-	load      load
+	charge    charge
 
 	// shown is the state that may be revealed and acted on: all that matters in
 	// it is durable. It is nil until the first write has landed, and while the
@@ -85,22 +85,15 @@ func (r *run) work() {
 
 // rest sets the run's timer, or lets go of a run that has nothing left to do.
 func (r *run) rest() {
-	t, p := r.shown, r.partition
+	t, e := r.shown, r.partition.engine
+	r.setTimer(t.Wake())
 	if t.Finished() {
 		r.leaveBacklog()
 		// A call that was overtaken may yet contradict the outcome.
 		if len(r.jobs) == 0 {
 			r.evict(errStale)
 		}
-	} else {
-		current := load{runs: 1, bytes: int32(len(r.definition) + r.stateBytes)}
-		if alarm, _ := t.Attention(); alarm != nil {
-			current.attention = 1
-		}
-		p.engine.backlog.replace(&r.load, current)
-	}
-	r.setTimer(t.Wake())
-	if r.place != nil && int(p.engine.backlog.runs.Load()) > p.engine.Limits.DormantAbove {
+	} else if r.place != nil && e.backlog.replace(&r.charge, chargeOf(t, len(r.definition)+r.stateBytes)) > e.Limits.DormantAbove {
 		r.doze()
 	}
 }
@@ -136,7 +129,7 @@ func (r *run) setTimer(wake instant.Instant) {
 
 func (r *run) leaveBacklog() {
 	p := r.partition
-	p.engine.backlog.replace(&r.load, load{})
+	p.engine.backlog.replace(&r.charge, charge{})
 	if r.place != nil {
 		p.unfinished.Remove(r.place)
 		r.place = nil

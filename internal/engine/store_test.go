@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -166,15 +167,15 @@ func TestGracefulCloseRecordsTheCallsInTheAir(t *testing.T) {
 
 func TestBacklogOfOneHostLeavesRoomForOthers(t *testing.T) {
 	inFakeTime(t, func(r *rig) {
-		r.limits.Backlog, r.limits.CallsPerHost = 20, 2
+		r.limits.Backlog = 20
 		r.restart()
-		r.on("sick action", after(time.Hour, done))
+		r.on("sick action", always(txn.Reply{Verdict: txn.ReplyUnknown}))
 		errs := make([]error, 30)
 		for i := range errs {
 			_, errs[i] = r.Start(r.t.Context(), r.saga(fmt.Sprint(i), "", "sick"), engine.Wait{})
 		}
-		if first := slices.IndexFunc(errs, func(err error) bool { return err != nil }); first != 12 || !errors.Is(errs[first], engine.ErrBacklog) {
-			r.t.Errorf("want 2 in the air, 10 queued and then refusals; got %v", errs)
+		if first := slices.IndexFunc(errs, func(err error) bool { return err != nil }); first != 10 || !errors.Is(errs[first], engine.ErrBacklog) {
+			r.t.Errorf("want refusals from half the limit on; got %v", errs)
 		}
 		r.start(r.saga("0", "", "sick"), engine.Wait{}) // a repeat still joins
 
@@ -182,7 +183,7 @@ func TestBacklogOfOneHostLeavesRoomForOthers(t *testing.T) {
 		if t := r.start(r.saga("healthy", "", "stock"), untilFinished); t.Status() != txn.Committed || time.Since(started) > time.Microsecond {
 			r.t.Errorf("a healthy saga is %v after %v", t.Status(), time.Since(started))
 		}
-		for i := range 8 {
+		for i := range 10 {
 			r.start(r.transfer(fmt.Sprint("open", i), ""), engine.Wait{})
 		}
 		if _, err := r.Start(r.t.Context(), r.saga("one too many", "", "stock"), engine.Wait{}); !errors.Is(err, engine.ErrBacklog) {
@@ -233,6 +234,31 @@ func TestLargeBacklogIsShownAbortedResumedAndDrained(t *testing.T) {
 		page, err := r.store.List(r.t.Context(), store.Query{Status: store.Committed, Labels: []store.Label{{Key: "shop", Value: "jp"}}, Limit: sagas})
 		if len(page.Records) != sagas-1 || r.Stats().Unfinished != 0 {
 			r.t.Errorf("%d committed (%v), %d unfinished", len(page.Records), err, r.Stats().Unfinished)
+		}
+	})
+}
+
+func TestCommitIsNotQueuedBehindTheTriesThatWaitForItsLock(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.limits.CallsPerHost = 4
+		r.restart()
+		row := make(chan struct{}, 1)
+		r.on("stock try", func(ctx context.Context, _ call) txn.Reply {
+			select {
+			case row <- struct{}{}:
+				return after(time.Millisecond, done)(ctx, call{})
+			case <-ctx.Done():
+				return lost
+			}
+		})
+		r.on("stock confirm", func(context.Context, call) txn.Reply { <-row; return done })
+		for i := range 20 {
+			const body = `{"id": "%d", "branches": [{"name": "stock", "try": "http://a", "confirm": "http://a", "cancel": "http://a"}]}`
+			r.start(r.define(txn.TCC, fmt.Sprintf(body, i)), engine.Wait{})
+		}
+		time.Sleep(time.Second)
+		for i := range 20 {
+			r.wantStatus(fmt.Sprint(i), txn.Committed)
 		}
 	})
 }

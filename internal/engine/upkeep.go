@@ -81,11 +81,8 @@ type Stats struct {
 
 // Stats takes stock.
 func (e *Engine) Stats() Stats {
-	stats := Stats{
-		Unfinished: int(e.backlog.runs.Load()),
-		Attention:  int(e.backlog.attention.Load()),
-		Hosts:      e.lanes.Statuses(),
-	}
+	backlog := e.backlog.sum()
+	stats := Stats{Unfinished: backlog.runs, Attention: backlog.attention, Hosts: e.lanes.Statuses()}
 	now := e.time.estimate()
 	for _, p := range e.owned() {
 		stats.Partitions++

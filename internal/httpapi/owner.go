@@ -57,6 +57,7 @@ func (a *API) atOwner(x *exchange, e errand) error {
 	)
 	for {
 		var t *txn.Transaction
+		tried := time.Now()
 		if owner := a.config.Cluster.Owner(e.id); owner == a.config.Address || forwarded {
 			t, err = e.run(ctx, wait)
 			if !errors.Is(err, engine.ErrNotOwner) && (t == nil || ctx.Err() == nil || !errors.Is(err, ctx.Err())) {
@@ -66,7 +67,8 @@ func (a *API) atOwner(x *exchange, e errand) error {
 			return nil
 		}
 
-		if t != nil || giveUp.IsZero() {
+		// A wait that outlasted its owner has met a new handover, not the last one.
+		if t != nil || giveUp.IsZero() || time.Since(tried) > time.Second && time.Now().Before(waitEnds) {
 			giveUp = time.Now().Add(patience)
 		}
 		if t != nil {

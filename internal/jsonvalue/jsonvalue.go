@@ -58,18 +58,37 @@ func At(value []byte, pointer string) ([]byte, error) {
 	if len(value) == 0 {
 		return nil, errors.New("there is no result")
 	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(value))
 	for name := range jsontext.Pointer(pointer).Tokens() {
-		all, err := members(value)
-		if err != nil {
-			return nil, err
-		}
-		i := slices.IndexFunc(all, func(m Member) bool { return m.Name == name })
-		if i < 0 {
+		if !seek(decoder, name) {
 			return nil, fmt.Errorf("the result has no %q there", name)
 		}
-		value = all[i].Value
 	}
-	return value, nil
+	found, err := decoder.ReadValue()
+	end := int(decoder.InputOffset())
+	return value[end-len(found) : end], err
+}
+
+// seek enters an object or array, and stops before the named member's value.
+func seek(decoder *jsontext.Decoder, name string) bool {
+	open, err := decoder.ReadToken()
+	kind := open.Kind()
+	index, _ := strconv.Atoi(name)
+	if err != nil || kind != '{' && (kind != '[' || strconv.Itoa(index) != name) {
+		return false
+	}
+	for i := 0; err == nil && decoder.PeekKind() != '}' && decoder.PeekKind() != ']'; i++ {
+		found := i == index
+		if kind == '{' {
+			token, err := decoder.ReadToken()
+			found = err == nil && token.String() == name
+		}
+		if found {
+			return true
+		}
+		err = decoder.SkipValue()
+	}
+	return false
 }
 
 // Set returns the object with fields added, in place of any with their names.

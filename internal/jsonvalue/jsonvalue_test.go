@@ -12,7 +12,7 @@ import (
 
 func TestAtFollowsAPointerAndKeepsTheText(t *testing.T) {
 	const document = ` {"a/b": {"~": [1.50, "x"]}, "": 1e3} `
-	for pointer, want := range map[string]string{"/a~1b/~0/0": "1.50", "/a~1b/~0": `[1.50, "x"]`, "/": "1e3", "/a": "", "/a~1b/~0/2": "", "//x": ""} {
+	for pointer, want := range map[string]string{"/a~1b/~0/0": "1.50", "/a~1b/~0": `[1.50, "x"]`, "/": "1e3", "/a": "", "/a~1b/~0/2": "", "//x": "", "/a~1b/~0/01": "", "/a~1b/~0/-1": ""} {
 		if got, err := jsonvalue.At([]byte(document), pointer); string(got) != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got %s, %v; want %s", pointer, got, err, want)
 		}

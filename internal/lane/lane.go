@@ -18,6 +18,9 @@ import (
 const (
 	// downAfter silent calls in a row take a lane down.
 	downAfter = 8
+	// So do this many replies that it is unavailable. That takes more, since it
+	// may be one service of several behind a proxy.
+	downAfterRefusals = 256
 	// Probes start quick, in case the silence was chance, and slow to maxProbeGap.
 	minProbeGap, maxProbeGap = 10 * time.Millisecond, 250 * time.Millisecond
 	// A down lane sheds one waiting job per shedGap. A few transactions thus
@@ -41,13 +44,14 @@ type Job interface {
 // An Outcome is what a job learnt about its host. The zero Outcome is nothing.
 type Outcome struct {
 	Answered bool
-	Silence  string // why there was no answer
+	Trouble  string // what was wrong with the host
+	Silent   bool   // it did not even say so
 }
 
 // A Ticket is a job's place in a lane.
 type Ticket struct {
 	job     Job
-	lane    *lane
+	queue   *list.List
 	element *list.Element // nil once out of the queue
 	since   time.Duration
 }
@@ -55,7 +59,8 @@ type Ticket struct {
 // A Set holds a lane for each host in use.
 type Set struct {
 	sched   sched.Scheduler
-	width   int
+	width   int // for opening jobs
+	reserve int // beyond that, for finishing ones
 	onState func(host string, down bool, cause string)
 	workers *sched.Group
 
@@ -65,30 +70,35 @@ type Set struct {
 }
 
 type lane struct {
-	host     string
-	queue    list.List // of *Ticket
-	running  int
-	window   int
-	silences int // in a row
-	cause    string
-	used     bool // since the last look for idle lanes
+	host string
+	// Jobs that finish a transaction have a queue and some room of their own: the
+	// jobs that fill the lane may be waiting for the very locks that these free.
+	opening, finishing list.List // of *Ticket
+	running            int
+	window             int // for opening jobs
+	strikes            int // since the last answer
+	cause              string
+	used               bool // since the last look for idle lanes
 
 	probeGap  time.Duration
 	nextProbe time.Duration
 	ticking   bool
 }
 
-func (l *lane) down() bool { return l.silences >= downAfter }
+func (l *lane) down() bool { return l.strikes >= downAfterRefusals }
+
+func (l *lane) queued() int { return l.opening.Len() + l.finishing.Len() }
 
 // NewSet returns lanes that each run up to width jobs at once. onState hears of
 // each host that goes down or comes back, and must not call the Set.
 func NewSet(s sched.Scheduler, width int, onState func(host string, down bool, cause string)) *Set {
-	return &Set{sched: s, width: width, onState: onState, workers: sched.NewGroup(s), lanes: map[string]*lane{}}
+	reserve := min(max(width/8, 1), width-1)
+	return &Set{sched: s, width: width - reserve, reserve: reserve, onState: onState, workers: sched.NewGroup(s), lanes: map[string]*lane{}}
 }
 
 // Add queues a job, which runs on another task. The ticket is the caller's to
 // allocate, and must be a zero one.
-func (s *Set) Add(host string, job Job, ticket *Ticket) {
+func (s *Set) Add(host string, job Job, finishing bool, ticket *Ticket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.lanes[host]
@@ -98,7 +108,11 @@ func (s *Set) Add(host string, job Job, ticket *Ticket) {
 		s.forgetWhenIdle(l)
 	}
 	l.used = true
-	*ticket = Ticket{job: job, lane: l, element: l.queue.PushBack(ticket), since: s.sched.Elapsed()}
+	queue := &l.opening
+	if finishing {
+		queue = &l.finishing
+	}
+	*ticket = Ticket{job: job, queue: queue, element: queue.PushBack(ticket), since: s.sched.Elapsed()}
 	s.pump(l)
 }
 
@@ -107,7 +121,7 @@ func (s *Set) Remove(ticket *Ticket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if ticket.element != nil {
-		ticket.lane.take(ticket.element)
+		ticket.take()
 	}
 }
 
@@ -119,10 +133,20 @@ func (s *Set) Close() {
 	s.workers.Wait()
 }
 
-func (l *lane) take(element *list.Element) Job {
-	ticket := l.queue.Remove(element).(*Ticket)
-	ticket.element = nil
-	return ticket.job
+func (t *Ticket) take() Job {
+	t.queue.Remove(t.element)
+	t.element = nil
+	return t.job
+}
+
+// oldest returns the ticket that has waited longest in the queues, or nil.
+func oldest(queues ...*list.List) (first *Ticket) {
+	for _, queue := range queues {
+		if front := queue.Front(); front != nil && (first == nil || front.Value.(*Ticket).since < first.since) {
+			first = front.Value.(*Ticket)
+		}
+	}
+	return first
 }
 
 // pump starts what the lane has room for.
@@ -130,7 +154,7 @@ func (s *Set) pump(l *lane) {
 	for job := s.next(l); job != nil; job = s.next(l) {
 		s.workers.Go(func() { s.work(l, job) })
 	}
-	if l.down() && l.queue.Len() > 0 && !l.ticking && !s.closed {
+	if l.down() && l.queued() > 0 && !l.ticking && !s.closed {
 		l.ticking = true
 		s.sched.AfterFunc(shedGap, func() { s.tick(l) })
 	}
@@ -138,7 +162,13 @@ func (s *Set) pump(l *lane) {
 
 // next takes the job that may start now, if any.
 func (s *Set) next(l *lane) Job {
-	if s.closed || l.queue.Len() == 0 || l.running >= l.window {
+	var ticket *Ticket
+	if l.running < l.window {
+		ticket = oldest(&l.finishing, &l.opening)
+	} else if l.running < l.window+min(s.reserve, l.window) {
+		ticket = oldest(&l.finishing)
+	}
+	if s.closed || ticket == nil {
 		return nil
 	}
 	if l.down() {
@@ -150,7 +180,7 @@ func (s *Set) next(l *lane) Job {
 		l.nextProbe = now + l.probeGap
 	}
 	l.running++
-	return l.take(l.queue.Front())
+	return ticket.take()
 }
 
 func (s *Set) work(l *lane, job Job) {
@@ -170,13 +200,18 @@ func (s *Set) learn(l *lane, outcome Outcome) {
 	switch {
 	case outcome.Answered && l.down():
 		// Probes that still hang must not use up the narrow window.
-		l.silences, l.window = 0, min(l.running+firstWindow, s.width)
+		l.strikes, l.window = 0, min(l.running+firstWindow, s.width)
 		s.onState(l.host, false, "")
 	case outcome.Answered:
-		l.silences, l.window = 0, min(l.window+1, s.width)
-	case outcome.Silence != "":
-		l.cause = outcome.Silence
-		if l.silences++; l.silences == downAfter {
+		l.strikes, l.window = 0, min(l.window+1, s.width)
+	case outcome.Trouble != "" && l.down():
+		l.cause = outcome.Trouble
+	case outcome.Trouble != "":
+		l.cause = outcome.Trouble
+		if l.strikes++; outcome.Silent {
+			l.strikes += downAfterRefusals/downAfter - 1
+		}
+		if l.down() {
 			l.window, l.probeGap, l.nextProbe = s.width, minProbeGap, s.sched.Elapsed()+minProbeGap
 			s.onState(l.host, true, l.cause)
 		}
@@ -189,9 +224,8 @@ func (s *Set) tick(l *lane) {
 	l.ticking = false
 	s.pump(l)
 	var shed Job
-	if front := l.queue.Front(); front != nil && l.down() && !s.closed &&
-		s.sched.Elapsed()-front.Value.(*Ticket).since > maxProbeGap+shedGap {
-		shed = l.take(front)
+	if first := oldest(&l.finishing, &l.opening); first != nil && l.down() && !s.closed && s.sched.Elapsed()-first.since > maxProbeGap+shedGap {
+		shed = first.take()
 	}
 	cause := l.cause
 	s.mu.Unlock()
@@ -205,7 +239,7 @@ func (s *Set) forgetWhenIdle(l *lane) {
 	s.sched.AfterFunc(forgetAfter, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.closed || !l.used && l.running == 0 && l.queue.Len() == 0 {
+		if s.closed || !l.used && l.running == 0 && l.queued() == 0 {
 			delete(s.lanes, l.host)
 			return
 		}

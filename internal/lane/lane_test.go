@@ -15,7 +15,7 @@ const width = 32
 // A host takes 10 ms to answer, or to stay silent.
 type host struct {
 	mu                          sync.Mutex
-	dead                        bool
+	dead, proxied               bool
 	calls, answered, shed, busy int
 	busyAtCall                  []int // while alive
 }
@@ -35,7 +35,7 @@ func (h *host) Run() lane.Outcome {
 	defer h.mu.Unlock()
 	h.busy--
 	if dead {
-		return lane.Outcome{Silence: "refused"}
+		return lane.Outcome{Trouble: "refused", Silent: !h.proxied}
 	}
 	h.answered++
 	return lane.Outcome{Answered: true}
@@ -69,14 +69,14 @@ func TestDeadHostIsProbedAndNotStampededWhenItReturns(t *testing.T) {
 		const jobs = 10_000
 		sick, healthy := &host{dead: true}, &host{}
 		for range jobs {
-			set.Add("sick", sick, new(lane.Ticket))
+			set.Add("sick", sick, false, new(lane.Ticket))
 		}
 		sick.after(10*time.Second, func() {
 			if sick.calls > 2*width+50 || sick.shed < 900 || sick.shed > 1000 {
 				t.Errorf("in ten seconds: %d calls and %d shed", sick.calls, sick.shed)
 			}
 		})
-		set.Add("healthy", healthy, new(lane.Ticket))
+		set.Add("healthy", healthy, false, new(lane.Ticket))
 		healthy.after(10*time.Millisecond, func() {
 			if healthy.answered != 1 {
 				t.Error("the healthy host's call had to wait")
@@ -84,7 +84,7 @@ func TestDeadHostIsProbedAndNotStampededWhenItReturns(t *testing.T) {
 		})
 
 		sick.after(0, func() { sick.dead = false })
-		sick.after(4*time.Second, func() {
+		sick.after(5*time.Second, func() {
 			if sick.calls+sick.shed != jobs {
 				t.Errorf("%d calls and %d shed, of %d", sick.calls, sick.shed, jobs)
 			}
@@ -105,7 +105,7 @@ func TestLoneCallToADeadHostIsAlwaysReallyMade(t *testing.T) {
 		set, _ := newSet(t)
 		sick := &host{dead: true}
 		for range 30 {
-			set.Add("sick", sick, new(lane.Ticket))
+			set.Add("sick", sick, false, new(lane.Ticket))
 			time.Sleep(270 * time.Millisecond)
 		}
 		sick.after(time.Second, func() {
@@ -121,13 +121,28 @@ func TestRemovedJobNeverRunsAndIdleLaneIsForgotten(t *testing.T) {
 		set, _ := newSet(t)
 		h, tickets := &host{}, make([]lane.Ticket, width+2)
 		for i := range tickets {
-			set.Add("host", h, &tickets[i])
+			set.Add("host", h, true, &tickets[i])
 		}
 		set.Remove(&tickets[0]) // too late
 		set.Remove(&tickets[width])
 		h.after(3*time.Minute, func() {
 			if h.calls != width+1 || len(set.Statuses()) != 0 {
 				t.Errorf("%d calls, lanes %+v", h.calls, set.Statuses())
+			}
+		})
+	})
+}
+
+func TestHostBehindAProxyGoesDownToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		set, _ := newSet(t)
+		sick := &host{dead: true, proxied: true}
+		for range 10_000 {
+			set.Add("sick", sick, false, new(lane.Ticket))
+		}
+		sick.after(5*time.Second, func() {
+			if sick.calls < 256 || sick.calls > 256+2*width+25 {
+				t.Errorf("%d calls", sick.calls)
 			}
 		})
 	})

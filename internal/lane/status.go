@@ -12,22 +12,12 @@ type Status struct {
 	Down            bool
 }
 
-// Queued returns how many jobs wait for a host.
-func (s *Set) Queued(host string) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if l := s.lanes[host]; l != nil {
-		return l.queue.Len()
-	}
-	return 0
-}
-
 // Statuses describes every lane, the longest queue first.
 func (s *Set) Statuses() []Status {
 	s.mu.Lock()
 	all := make([]Status, 0, len(s.lanes))
 	for _, l := range s.lanes {
-		all = append(all, Status{Host: l.host, Queued: l.queue.Len(), Running: l.running, Down: l.down()})
+		all = append(all, Status{Host: l.host, Queued: l.queued(), Running: l.running, Down: l.down()})
 	}
 	s.mu.Unlock()
 	slices.SortFunc(all, func(a, b Status) int { return cmp.Or(b.Queued-a.Queued, cmp.Compare(a.Host, b.Host)) })

@@ -2,10 +2,14 @@ package server
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,15 +38,35 @@ func ParseRelay(text string) (Relay, error) {
 	return r, nil
 }
 
-// startRelays gives the relays a door of their own to the API: a loopback port,
-// and a token that lives as long as the process. So they work whatever
-// certificates and tokens the node's port asks for.
+// relayToken is what a node's relays show. It derives from the cluster secret,
+// if there is one, since their requests are forwarded to other nodes.
+func (n *Node) relayToken() (token access.Token, secret string, err error) {
+	secret = access.NewSecret()
+	if n.config.ClusterSecret != "" {
+		mac := hmac.New(sha256.New, []byte(n.config.ClusterSecret))
+		mac.Write([]byte("tejime outbox relay"))
+		secret = hex.EncodeToString(mac.Sum(nil))
+	}
+	token, err = access.NewToken("outbox relay", access.Client, secret)
+	return token, secret, err
+}
+
+// tokens are those that the node's own port accepts. With none, it asks for none.
+func (n *Node) tokens() (access.Tokens, error) {
+	if len(n.config.Tokens) == 0 || n.store.lone() {
+		return n.config.Tokens, nil
+	}
+	token, _, err := n.relayToken()
+	return append(slices.Clip(n.config.Tokens), token), err
+}
+
+// startRelays gives the relays a door of their own to the API, on a loopback
+// port. So they work whatever certificates the node's port asks for.
 func (n *Node) startRelays() error {
 	if len(n.config.Relays) == 0 {
 		return nil
 	}
-	secret := access.NewSecret()
-	token, err := access.NewToken("outbox relay", access.Client, secret)
+	token, secret, err := n.relayToken()
 	if err != nil {
 		return err
 	}

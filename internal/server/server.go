@@ -99,7 +99,11 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.front.peers.Handle(peer.HoldsPath, peer.Holds(snapshot.Local{Engine: n.engine}))
-	api := n.newAPI(n.config.Tokens)
+	tokens, err := n.tokens()
+	if err != nil {
+		return err
+	}
+	api := n.newAPI(tokens)
 	n.front.open(api, n.newConsole(api))
 	return nil
 }

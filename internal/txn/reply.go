@@ -8,11 +8,12 @@ import (
 
 // A Reply is what came of a call.
 type Reply struct {
-	Verdict    Verdict
-	Result     string // JSON, with ReplyDone or ReplyRefused
-	Detail     string // what was wrong, for a person
-	RetryAfter time.Duration
-	Silent     bool // the host did not answer at all
+	Verdict     Verdict
+	Result      string // JSON, with ReplyDone or ReplyRefused
+	Detail      string // what was wrong, for a person
+	RetryAfter  time.Duration
+	Silent      bool // the host did not answer at all
+	Unavailable bool // it, or a proxy in front of it, said that it cannot serve
 }
 
 // A Verdict is a reply's meaning.
