@@ -64,7 +64,7 @@ func Resolve(body []byte, from Origin) (txn.Event, error) {
 	}
 	vote, err := readOutcome(request.Outcome, request.Result)
 	return txn.Resolved{
-		Branch: from.Branch, Operation: request.Operation, Vote: vote, Result: jsonText(request.Result),
+		Began: request.BeganAt, Branch: from.Branch, Operation: request.Operation, Vote: vote, Result: jsonText(request.Result),
 		Reason: request.Reason, By: cmp.Or(from.Caller, request.By),
 	}, cmp.Or(err, CheckAudit(request.Reason, request.By))
 }

@@ -1,6 +1,11 @@
 package txn
 
-import "github.com/tejime/tejime/internal/wire"
+import (
+	"slices"
+
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/wire"
+)
 
 // Reported is a participant's own word on an operation, outside any call.
 type Reported struct {
@@ -63,6 +68,7 @@ func (t *Transaction) awaits(i int, phase Phase) bool {
 // Resolved is an operator's word on a branch's latest operation. It also clears
 // a contradiction.
 type Resolved struct {
+	Began      instant.Instant // optional: of the run that is meant
 	Branch     string
 	Operation  wire.Op // optional: applies only if this is the one
 	Vote       Vote
@@ -71,6 +77,9 @@ type Resolved struct {
 }
 
 func (e Resolved) apply(s *step) error {
+	if e.Began != 0 && e.Began != s.Began {
+		return ErrOtherRun
+	}
 	i := s.BranchNamed(e.Branch)
 	if i == NoBranch {
 		return ErrNoBranch
@@ -96,6 +105,8 @@ func (e Resolved) apply(s *step) error {
 		return conflictf("%s is recorded as %s, which cannot change", op, recorded)
 	case !s.awaits(i, phase):
 		return conflictf("branch %q is %s and is not waiting on %s", e.Branch, p.State, op)
+	case e.mayMeanEarlier(s.Transaction, i):
+		return conflictf(`the branch has moved on to %s; to resolve that, name it in "operation"`, op)
 	case e.Vote == No && !s.mayRefuse(i):
 		return conflictf(`%s cannot be refused, since the transaction cannot turn back; do it by hand and resolve it as "done"`, op)
 	default:
@@ -107,4 +118,17 @@ func (e Resolved) apply(s *step) error {
 		s.settle(outcome, e.Vote, e.Result)
 	}
 	return nil
+}
+
+// mayMeanEarlier reports whether a resolution that names no operation could be
+// meant for the branch's first phase: it is a repeat, or an undo has overtaken
+// that phase and has not asked for an operator itself.
+func (e Resolved) mayMeanEarlier(t *Transaction, i int) bool {
+	p := &t.Progress[i]
+	if e.Operation != "" || p.Phase == Forward {
+		return false
+	}
+	return p.Vote == NoVote && p.Stuck == nil || slices.ContainsFunc(t.History.Entries, func(old Entry) bool {
+		return old.Kind == EntryResolved && old.Branch == i && old.Phase != p.Phase && old.Detail == e.Reason && old.By == e.By
+	})
 }

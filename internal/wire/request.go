@@ -117,6 +117,8 @@ type Resolution struct {
 	// Operation, if given, must be the one that the branch is waiting on. It
 	// keeps a repeated or late request from resolving the next operation.
 	Operation Op `json:"operation,omitempty"`
+	// BeganAt, if given, keeps the request from reaching a later run under the same id.
+	BeganAt instant.Instant `json:"began_at,omitzero"`
 }
 
 // An Outcome is the final answer to one operation.
