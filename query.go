@@ -112,7 +112,7 @@ type Event struct {
 	Time time.Time `json:"time"`
 	// Type is began, branch_added, done, refused, failed, accepted, attention,
 	// contradicted, commit_requested, commit_decided, abort_decided, retried,
-	// resolved or finished.
+	// resolved, restored, reconciled or finished.
 	Type      string `json:"type"`
 	Branch    string `json:"branch,omitzero"`
 	Operation Op     `json:"operation,omitzero"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tejime/tejime/internal/backup"
 	"github.com/tejime/tejime/internal/clock"
 	"github.com/tejime/tejime/internal/sched"
 )
@@ -13,17 +14,32 @@ import (
 const upkeepTimeout = 30 * time.Second
 
 func (n *Node) advanceHorizon(ctx context.Context) {
-	n.every(ctx, time.Second, "store the horizon", n.engine.AdvanceHorizon)
+	n.every(ctx, time.Second, "store the horizon", n.afterRestore(n.engine.AdvanceHorizon))
 }
 
 func (n *Node) purge(ctx context.Context) {
 	// Little and often, so that a purge never competes with the load for long.
 	period := min(max(n.config.Retention/10, 100*time.Millisecond), 5*time.Second)
-	n.every(ctx, period, "purge finished transactions", func(ctx context.Context) error {
+	n.every(ctx, period, "purge finished transactions", n.afterRestore(func(ctx context.Context) error {
 		purged, err := n.engine.Purge(ctx, n.config.Retention)
 		n.recorder.Purged(purged)
 		return err
-	})
+	}))
+}
+
+// afterRestore skips a round while a restored backup awaits an operator, who
+// needs the records and the participants' rows that would be purged.
+func (n *Node) afterRestore(round func(context.Context) error) func(context.Context) error {
+	over := false
+	return func(ctx context.Context) error {
+		if !over {
+			if pending, err := backup.Pending(ctx, n.store); pending || err != nil {
+				return err
+			}
+			over = true
+		}
+		return round(ctx)
+	}
 }
 
 func (n *Node) every(ctx context.Context, pause time.Duration, task string, round func(context.Context) error) {

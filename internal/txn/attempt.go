@@ -12,7 +12,7 @@ import (
 func (s *step) start(i int, phase Phase) {
 	s.stop(i, [...]BranchState{Forward: Trying, Confirm: Confirming, Undo: Undoing}[phase])
 	p := &s.Progress[i]
-	p.Phase, p.Effort = phase, Effort{}
+	p.Phase, p.Effort = phase, s.firstEffort()
 	if phase == Confirm && s.OptionsOf(i).SafeFor == 0 {
 		s.launchImplied(i) // by the commit
 	} else {
@@ -51,14 +51,6 @@ func (s *step) launch(i int) {
 			return
 		}
 		p.querying = true
-	}
-	call := s.callOut(i)
-	if op := s.Branches[i].Operations[call.Phase]; op != nil && len(op.Inputs) > 0 {
-		if _, err := s.Request(i, call.Phase); err != nil {
-			p.LastError = clip(err.Error())
-			s.raise(i, p.LastError+"; do the operation by hand and resolve the branch")
-			return // results never change, so trying again cannot help
-		}
 	}
 
 	if p.querying {

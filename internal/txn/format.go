@@ -72,8 +72,8 @@ func (c *codec) options(o *Options) {
 }
 
 func (c *codec) state(t *Transaction) {
-	hasReason := t.Reason != nil
-	c.flags(&t.Sealed, &t.Released, &hasReason)
+	hasReason, restored := t.Reason != nil, t.Restored != nil
+	c.flags(&t.Sealed, &t.Released, &hasReason, &restored)
 	bounded(c, &t.Decision, Undecided, Abort)
 	c.time(&t.CommitTimestamp)
 	c.duration(&t.CommitWait)
@@ -82,6 +82,11 @@ func (c *codec) state(t *Transaction) {
 		bounded(c, &r.Cause, BranchRefused, Requested)
 		c.optionalBranchIndex(&r.Branch)
 		c.text(&r.Detail)
+	})
+	optional(c, &t.Restored, restored, func(r *Restoration) {
+		c.time(&r.asOf)
+		bounded(c, &r.order, noOrder, OrderResume)
+		c.time(&r.since)
 	})
 	list(c, &t.Progress, c.progress)
 	number(c, &t.History.Dropped)

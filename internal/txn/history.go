@@ -35,6 +35,8 @@ const (
 	EntryAbortDecided
 	EntryRetried
 	EntryFinished
+	EntryRestored
+	EntryReconciled
 	EntryDone
 	EntryRefused
 	EntryFailed
@@ -47,6 +49,7 @@ const (
 func (k EntryKind) String() string {
 	return [...]string{
 		"began", "branch_added", "commit_requested", "commit_decided", "abort_decided", "retried", "finished",
+		"restored", "reconciled",
 		"done", "refused", "failed", "accepted", "attention", "contradicted", "resolved",
 	}[k]
 }

@@ -9,6 +9,9 @@ func (s *step) advanceSaga() bool {
 	case Commit:
 		return true
 	case Abort:
+		if s.Restored != nil {
+			s.doubtWaitingSteps()
+		}
 		return s.compensate()
 	default:
 		s.startReadySteps()

@@ -77,20 +77,30 @@ func Begin(cluster string, began instant.Instant, def *Definition) (*Transaction
 // state and effects hold even then: a deadline may have passed meanwhile, or
 // the rejection itself may have to be remembered.
 func (t *Transaction) Step(now instant.Instant, event Event) (*Transaction, Effects, error) {
-	next := *t
-	next.Progress = slices.Clone(t.Progress)
-	s := step{Transaction: &next, now: max(now, t.History.last())}
-
+	s := t.nextStep(now)
 	s.enforceDeadline() // before the event, so that a late commit loses
-	err := event.apply(&s)
+	err := s.apply(event)
 	s.enforceDeadline() // and after it, which may have unblocked the abort
 	s.advance()
 	return s.Transaction, s.Effects, err
 }
 
+func (t *Transaction) nextStep(now instant.Instant) step {
+	next := *t
+	next.Progress = slices.Clone(t.Progress)
+	return step{Transaction: &next, now: max(now, t.History.last())}
+}
+
+func (s *step) apply(event Event) error {
+	if s.Frozen() {
+		return s.applyFrozen(event)
+	}
+	return event.apply(s)
+}
+
 // advance does all that the state allows without further news.
 func (s *step) advance() {
-	if s.FinishedAt != 0 {
+	if s.FinishedAt != 0 || s.Frozen() {
 		return
 	}
 	var settled bool

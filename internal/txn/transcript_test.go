@@ -13,6 +13,7 @@ import (
 	"github.com/tejime/tejime/internal/submission"
 	"github.com/tejime/tejime/internal/txn"
 	"github.com/tejime/tejime/internal/view"
+	"github.com/tejime/tejime/internal/wire"
 )
 
 // TestTranscripts plays the scenarios in testdata. Each command is followed by
@@ -26,6 +27,8 @@ import (
 //	release               ends the commit wait
 //	crash                 forgets all that is not saved, and resumes
 //	add, commit, abort, retry, report BRANCH, resolve BRANCH   requests; the JSON follows
+//	restore               takes what is saved for a backup, and comes up from it
+//	reconcile ORDER [BRANCH=SHOWS...]   an operator's order, with the evidence
 //	history
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata/transcripts", func(t *testing.T, path string) {
@@ -110,6 +113,11 @@ func (p *player) play(t *testing.T, command string, args []string, input string)
 	case "crash":
 		p.state, p.out = reload(t, p.saved), nil
 		return p.step(txn.Resumed{})
+	case "restore":
+		p.saved = p.saved.Restore(p.saved.History.Entries[len(p.saved.History.Entries)-1].At, p.now)
+		return p.play(t, "crash", nil, "")
+	case "reconcile":
+		return p.step(p.order(args[0], args[1:]))
 	case "history":
 		for _, e := range view.History(p.state).Events {
 			p.printf("%s", strings.Join(strings.Fields(fmt.Sprint(
@@ -148,6 +156,18 @@ func (p *player) reply(t *testing.T, args []string, body string) error {
 		reply.RetryAfter = duration(t, args[2])
 	}
 	return p.step(txn.Replied{Call: call, Reply: reply})
+}
+
+func (p *player) order(name string, evidence []string) txn.Reconciled {
+	order := txn.Reconciled{Reason: "checked", By: "ann"}
+	for ; order.Order.String() != name; order.Order++ {
+	}
+	for _, text := range evidence {
+		branch, shows, _ := strings.Cut(text, "=")
+		i := p.state.BranchNamed(branch)
+		order.Evidence = append(order.Evidence, wire.Evidence{Resource: p.state.Branches[i].Resource, XID: p.state.XID(i), Shows: wire.Showing(shows)})
+	}
+	return order
 }
 
 func (p *player) advance(t *testing.T, args []string) error {
@@ -200,7 +220,10 @@ func (p *player) describeCall(call txn.Call) string {
 	b := p.state.Branches[call.Branch]
 	text := fmt.Sprintf("%s %s #%d", b.Name, p.state.Mode.Op(call.Phase), call.Attempt)
 	if op := b.Operations[call.Phase]; op != nil && (len(op.Inputs) > 0 || op.Form) {
-		request, _ := p.state.Request(call.Branch, call.Phase)
+		request, err := p.state.Request(call.Branch, call.Phase)
+		if err != nil {
+			return fmt.Sprintf("%s: %v", text, err)
+		}
 		text += fmt.Sprintf(": %s %s %s", request.Method, request.URL, request.Body)
 	}
 	return strings.TrimSpace(text)
@@ -220,7 +243,11 @@ func (p *player) describe() {
 	}
 	p.printf("%s", line)
 	if shown.Attention != nil {
-		p.printf("attention on %s: %s", shown.Attention.Branch, shown.Attention.Detail)
+		if p.state.Frozen() {
+			p.printf("frozen")
+		} else {
+			p.printf("attention on %s: %s", shown.Attention.Branch, shown.Attention.Detail)
+		}
 	}
 }
 

@@ -27,6 +27,7 @@ type Transaction struct {
 	FinishedAt      instant.Instant
 	Progress        []Progress // parallel to Branches
 	History         History
+	Restored        *Restoration
 }
 
 // A Decision is taken once. The numbers are stored.
@@ -101,19 +102,22 @@ func (t *Transaction) Finished() bool { return t.FinishedAt != 0 && t.Decided() 
 
 // Deadline is the latest time for the decision, or zero.
 func (t *Transaction) Deadline() instant.Instant {
-	if t.Timeout == 0 {
+	switch {
+	case t.Timeout == 0 || t.Frozen():
 		return 0
+	case t.Restored != nil && t.Restored.order == OrderResume:
+		return t.Restored.since.Add(t.Timeout) // or to resume would be to abort
 	}
 	return t.Began.Add(t.Timeout)
 }
 
 // Abortable reports whether an abort request could succeed. It does not give
 // away a commit that is not yet released.
-func (t *Transaction) Abortable() bool { return !t.Decided() && !t.pivotBarsAbort() }
+func (t *Transaction) Abortable() bool { return !t.Decided() && !t.Frozen() && !t.pivotBarsAbort() }
 
 // AwaitsTimestamp reports whether the commit lacks only a [Stamped] event.
 func (t *Transaction) AwaitsTimestamp() bool {
-	if t.Decision != Undecided || !t.Sealed {
+	if t.Decision != Undecided || !t.Sealed || t.Frozen() && t.Restored.order != OrderCommit {
 		return false
 	}
 	for i := range t.Progress {
@@ -137,8 +141,12 @@ func (t *Transaction) Voting() bool {
 	return false
 }
 
-// Attention returns the oldest alarm and its branch, or nil.
+// Attention returns the oldest alarm and its branch, or nil. A frozen
+// transaction's alarm has NoBranch.
 func (t *Transaction) Attention() (oldest *Alarm, branch int) {
+	if t.Frozen() {
+		return &Alarm{Detail: frozenDetail, Since: t.Restored.since}, NoBranch
+	}
 	for i := range t.Progress {
 		for _, alarm := range [...]*Alarm{t.Progress[i].Stuck, t.Progress[i].Contradiction} {
 			if alarm != nil && (oldest == nil || alarm.Since < oldest.Since) {

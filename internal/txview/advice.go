@@ -18,6 +18,10 @@ func (v View) advice(t *tejime.Transaction) {
 		v.Out.Line(term.Plain.Of("  " + when))
 		v.Out.Line(term.Cyan.Of("    " + command))
 	}
+	if a.Branch == "" { // a restore has frozen the whole transaction
+		suggest("To see the evidence, and have it commit, abort or resume:", v.command("tejime reconcile", nil))
+		return
+	}
 	if !t.Status.Finished() {
 		suggest("Once the cause is fixed, call again without waiting for the next retry:", v.Command("retry", []string{t.ID}))
 	}
@@ -44,11 +48,14 @@ func mayRefuse(t *tejime.Transaction, b *tejime.BranchState) bool {
 
 // Command returns a "tejime tx" command line that is safe to paste into a shell.
 func (v View) Command(verb string, operands []string, flags ...string) string {
+	return v.command("tejime tx "+verb, operands, flags...)
+}
+
+func (v View) command(line string, operands []string, flags ...string) string {
 	words := slices.Concat(operands, flags, v.Flags)
 	if slices.ContainsFunc(operands, func(operand string) bool { return strings.HasPrefix(operand, "-") }) {
 		words = slices.Concat(flags, v.Flags, []string{"--"}, operands)
 	}
-	line := "tejime tx " + verb
 	for _, word := range words {
 		line += " " + term.ShellWord(word)
 	}

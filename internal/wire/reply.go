@@ -111,7 +111,7 @@ type Event struct {
 	Time instant.Instant `json:"time"`
 	// Type is began, branch_added, done, refused, failed, accepted, attention,
 	// contradicted, commit_requested, commit_decided, abort_decided, retried,
-	// resolved or finished.
+	// resolved, restored, reconciled or finished.
 	Type      string `json:"type"`
 	Branch    string `json:"branch,omitempty"`
 	Operation Op     `json:"operation,omitempty"`

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tejime/tejime/internal/term"
+	"github.com/tejime/tejime/internal/wire"
+)
+
+func newReconcileCommand() *cobra.Command {
+	flags := new(txFlags)
+	cmd := &cobra.Command{
+		Use:   "reconcile",
+		Short: "After a restore, see the frozen transactions and say what becomes of each",
+		Long: `After a restore, see the frozen transactions and say what becomes of each.
+
+Each was undecided in the backup, and the lost cluster may have decided it since.
+An order that the databases' markers speak against is refused, with the exit
+code 7. For an HTTP branch there is no such guard: ask its service first.`,
+		Example: `  tejime reconcile
+  tejime reconcile commit order-1042 --reason "its branch in stock has committed"
+  tejime reconcile end --reason "all checked"`,
+		Args: txOperands(),
+		RunE: flags.run(func(ctx context.Context, r *txRun, _ []string) error {
+			status, err := ask[wire.Restore](ctx, &flags.connection, http.MethodGet, "/v1/restore", nil)
+			if err != nil {
+				return err
+			}
+			return r.printRestore(status)
+		}),
+	}
+	flags.addFlags(cmd.PersistentFlags())
+	cmd.PersistentFlags().BoolVar(&flags.json, "json", false, "print JSON, for scripts")
+	cmd.AddCommand(
+		newOrderCommand(flags, "commit", "Commit frozen transactions, taking every first phase or step as done"),
+		newOrderCommand(flags, "abort", "Abort frozen transactions, and undo what they have done"),
+		newOrderCommand(flags, "resume", "Let frozen transactions go on from where the backup has them"),
+		newEndRestoreCommand(flags),
+	)
+	return cmd
+}
+
+func newOrderCommand(flags *txFlags, decision, short string) *cobra.Command {
+	operator := new(intervention)
+	cmd := &cobra.Command{Use: decision + " ID... --reason TEXT", Short: short}
+	operator.addFlags(cmd)
+	cmd.RunE = flags.run(func(ctx context.Context, r *txRun, ids []string) error {
+		if len(ids) == 0 {
+			return txUsageError(cmd, "ID is missing")
+		}
+		word, err := operator.attest(ctx, r, fmt.Sprintf("Have %s %s?", term.Shorten(strings.Join(ids, ", "), 200), decision))
+		if err != nil {
+			return err
+		}
+		body, _ := json.Marshal(wire.Reconciliation{Decision: decision, Attestation: word}) // strings
+		for _, id := range ids {
+			t, err := ask[wire.Transaction](ctx, &flags.connection, http.MethodPost, "/v1/transactions/"+wire.Escape(id)+"/reconcile", body)
+			if err == nil && r.json {
+				err = r.printJSON(t)
+			} else if err == nil {
+				r.out.Line(term.Bold.Of(id), term.Plain.Of(" is to "+decision))
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", id, err)
+			}
+		}
+		return nil
+	})
+	return cmd
+}
+
+func newEndRestoreCommand(flags *txFlags) *cobra.Command {
+	operator := new(intervention)
+	cmd := &cobra.Command{Use: "end --reason TEXT", Short: "End the restore, once nothing is frozen", Args: txOperands()}
+	operator.addFlags(cmd)
+	cmd.RunE = flags.run(func(ctx context.Context, r *txRun, _ []string) error {
+		word, err := operator.attest(ctx, r, "Let old records, markers and barrier rows be purged again?")
+		if err != nil {
+			return err
+		}
+		body, _ := json.Marshal(word) // strings
+		status, err := ask[wire.Restore](ctx, &flags.connection, http.MethodPost, "/v1/restore/end", body)
+		if err != nil {
+			return err
+		}
+		return r.printRestore(status)
+	})
+	return cmd
+}
+
+// attest returns the operator's word, once a person has confirmed it.
+func (i *intervention) attest(ctx context.Context, r *txRun, question string) (word wire.Attestation, err error) {
+	switch {
+	case strings.TrimSpace(i.note.Reason) == "":
+		err = txUsageError(r.cmd, "say what you have checked with --reason, which is kept on record")
+	case i.asks(r):
+		err = r.confirm(ctx, "This cannot be taken back. "+question)
+	}
+	return wire.Attestation{Reason: i.note.Reason, By: i.note.By}, err
+}
+
+func (r *txRun) printRestore(status wire.Restore) error {
+	if r.json {
+		return r.printJSON(status)
+	}
+	if !status.Active {
+		r.out.Line(term.Plain.Of("No restore awaits an operator."))
+		return nil
+	}
+	r.out.Line(term.Yellow.Sprintf("Restored from a backup of %s; frozen transactions: %d", status.BackupTakenAt.Time().Format(time.RFC3339), status.FrozenCount))
+	for _, t := range status.Frozen {
+		r.out.Line(term.Bold.Of("  "+t.ID), term.Plain.Sprintf("  %s", t.Mode), term.Faint.Of("  began "+t.BeganAt.Time().Format(time.RFC3339)))
+		var rows [][]term.Span
+		for _, e := range t.Evidence {
+			rows = append(rows, []term.Span{term.Plain.Of(e.Resource), term.Bold.Of(string(e.Shows)), term.Faint.Of(e.XID)})
+		}
+		r.out.Table("    ", rows)
+	}
+	if more := status.FrozenCount - len(status.Frozen); more > 0 {
+		r.out.Line(term.Faint.Sprintf("  and %d newer", more))
+	}
+	next := "commit|abort|resume ID"
+	if status.FrozenCount == 0 {
+		next = "end"
+	}
+	r.aside.Line(term.Faint.Of(`Branches that began after the backup are in "tejime resource list". Next: `), term.Cyan.Of("tejime reconcile "+next+" --reason ..."))
+	return nil
+}
