@@ -8,10 +8,12 @@ package console
 
 import (
 	"bytes"
+	"context"
 	"embed"
 	"html/template"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,7 +35,10 @@ type Config struct {
 	// Secret seals the cookie, so nodes that share it share their sign-ins.
 	// Without one, a sign-in lasts as long as the process.
 	Secret string
-	Logger *slog.Logger
+	// Restoring reports whether a restored backup awaits an operator. Every page
+	// asks, and the API would question each database before it answered.
+	Restoring func(context.Context) bool
+	Logger    *slog.Logger
 }
 
 type console struct {
@@ -96,7 +101,8 @@ type frame struct {
 	Who     wire.Identity
 	role    access.Role
 	// NotReady says why the node cannot commit, if it cannot.
-	NotReady string
+	NotReady  string
+	Restoring bool
 }
 
 func (f frame) MayRead() bool    { return f.role >= access.Reader }
@@ -128,14 +134,18 @@ func (v *visit) readForm() error {
 
 func (v *visit) field(name string) string { return v.r.Form.Get(name) }
 
-// survey fills in the frame. Neither question touches the store.
+// survey fills in the frame, and does not wait for a store that is unavailable.
 func (v *visit) survey() {
 	if now, err := get[wire.Time](v, "/v1/time"); err == nil {
 		v.now = now.Latest.Time() // the host's wall clock may be far from cluster time
 	}
 	if _, err := get[wire.Health](v, "/readyz"); err != nil {
-		v.NotReady = err.Error()
+		v.NotReady = strings.ReplaceAll(err.Error(), "\n", "; ") // a line for each cause
+		return
 	}
+	ctx, cancel := context.WithTimeout(v.r.Context(), 2*time.Second)
+	defer cancel()
+	v.Restoring = v.config.Restoring(ctx)
 }
 
 // open returns the frame of a page that follows changes.

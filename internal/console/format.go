@@ -17,9 +17,7 @@ import (
 // parseTemplates joins each page to the layout and the parts that pages share.
 func parseTemplates() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
-		"link": link, "span": span, "seconds": seconds, "count": count, "tone": tone, "words": words,
-		// Escaping keeps markup out. This also spells out what would hide or reorder text.
-		"clean": term.Clean,
+		"link": link, "span": span, "seconds": seconds, "count": count, "tone": tone, "words": words, "clean": clean,
 	}).ParseFS(files, "templates/*.html"))
 	names, _ := fs.Glob(files, "templates/pages/*.html") // the pattern is valid
 	pages := map[string]*template.Template{}
@@ -27,6 +25,13 @@ func parseTemplates() map[string]*template.Template {
 		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
 	}
 	return pages
+}
+
+// clean puts text on one line, and spells out what would hide or reorder some of
+// it. Markup is kept out by the templates.
+func clean(text string) string {
+	isBreak := func(r rune) bool { return r == '\n' || r == '\r' || r == '\t' }
+	return term.Clean(strings.Join(strings.FieldsFunc(text, isBreak), " "))
 }
 
 // link adds a query, given as names and values in turn, to a path. It leaves out
@@ -81,14 +86,14 @@ func span(d time.Duration) string {
 	} else if hours > 0 {
 		return fmt.Sprintf("%dh%dm", hours, int(d.Minutes())%60)
 	}
-	precision := time.Duration(1) // three digits, and at least whole seconds
-	for precision < time.Second && d >= 1000*precision {
+	precision := time.Duration(1) // three digits below a minute
+	for d >= 1000*precision {
 		precision *= 10
 	}
 	if d >= time.Minute {
 		precision = time.Second
 	}
-	return d.Round(precision).String()
+	return strings.Replace(d.Round(precision).String(), "m0s", "m", 1)
 }
 
 func seconds(s float64) string { return span(time.Duration(math.Round(s * float64(time.Second)))) }
@@ -109,7 +114,7 @@ func tone(word string) string {
 	switch word {
 	case "committed", "done", "ok", "commit", "commit_decided":
 		return "good"
-	case "aborted", "aborting", "refused", "undone", "rollback", "abort_decided", "purged":
+	case "aborted", "aborting", "refused", "undone", "rollback", "abort_decided", "purged", "restored", "warning":
 		return "warn"
 	case "failed", "attention", "contradicted", "unexplained", "unreachable", "misconfigured":
 		return "bad"

@@ -100,6 +100,8 @@ func (v *visit) askAbort(refusal error) error {
 		return err
 	case t.Status.Decided():
 		return conflictf("the transaction is %s, which cannot change", t.Status)
+	case t.Frozen():
+		return conflictf("%s", t.Attention.Detail)
 	case !t.Abortable:
 		return conflictf("the saga cannot abort: its pivot step has taken effect, or may have")
 	}
@@ -140,7 +142,7 @@ func (v *visit) sendResolution() error {
 	}
 	b, f := t.Branch(v.field("branch")), v.form()
 	resolution := wire.Resolution{
-		Operation: wire.Op(v.field("operation")), Outcome: wire.Outcome(f.Choice),
+		BeganAt: instant.Of(t.BeganAt), Operation: wire.Op(v.field("operation")), Outcome: wire.Outcome(f.Choice),
 		Result: json.RawMessage(strings.TrimSpace(f.Result)), Reason: f.Reason, By: f.by(),
 	}
 	switch {

@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,15 +33,18 @@ func (v *visit) search() error {
 		return v.redirect("/transactions")
 	}
 	// An id may begin or end with a space, but one that is pasted in seldom does.
-	if _, err := v.load(typed); err == nil {
-		return v.redirect(link("/transaction", "id", typed))
-	}
-	if strings.Index(trimmed, "=") > 0 {
-		if _, err := v.load(trimmed); hasCode(err, wire.CodeNotFound) || hasCode(err, wire.CodeMalformed) {
-			return v.redirect(link("/transactions", "label", trimmed))
+	var err error
+	for _, id := range slices.Compact([]string{typed, trimmed}) {
+		if _, err = v.load(id); err == nil {
+			return v.redirect(link("/transaction", "id", id))
+		} else if !hasCode(err, wire.CodeNotFound) && !hasCode(err, wire.CodeMalformed) {
+			return err
 		}
 	}
-	return v.redirect(link("/transaction", "id", trimmed))
+	if strings.Index(trimmed, "=") > 0 {
+		return v.redirect(link("/transactions", "label", trimmed))
+	}
+	return err
 }
 
 // A filter is the form above the list, as it was filled in.

@@ -3,6 +3,7 @@ package console
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tejime/tejime"
@@ -49,7 +50,7 @@ func timelineOf(t run, events []tejime.Event) timeline {
 	for _, e := range events {
 		switch e.Type {
 		case "commit_decided", "abort_decided":
-			line.Decision = &mark{X: scale.place(e.Time), Tone: tone(e.Type), Title: words(e.Type)}
+			line.Decision = &mark{X: scale.place(e.Time), Tone: tone(e.Type), Title: strings.TrimSuffix(e.Type, "_decided")}
 		case "attention": // it comes with a failure, which has a mark
 		default:
 			byBranch[e.Branch] = append(byBranch[e.Branch], e)
@@ -80,7 +81,7 @@ func laneOf(t run, b *tejime.BranchState, events []tejime.Event, scale scale) la
 	switch {
 	case !b.NextRetryAt.IsZero():
 		add(b.Operation, mark{X: scale.place(b.NextRetryAt), Tone: "busy", Title: "next retry " + t.At(b.NextRetryAt).Relative(), Ahead: true})
-	case pending(b):
+	case pending(b) && !t.Frozen():
 		add(b.Operation, mark{X: scale.place(t.now), Tone: "busy", Title: "waiting for " + string(b.Operation), Ahead: true})
 	}
 	return l

@@ -58,10 +58,15 @@ func (r run) Stuck() *tejime.BranchState {
 	return r.Branch(r.Attention.Branch)
 }
 
+// Frozen reports whether the run came undecided out of a backup, and waits to be reconciled.
+func (r run) Frozen() bool { return r.Attention != nil && r.Attention.Branch == "" }
+
 // Note says in a line why the run is where it is.
 func (r run) Note() string {
 	var note string
 	switch stuck, calls := r.Stuck(), r.Calls(); {
+	case r.Frozen():
+		note = r.Attention.Detail
 	case stuck != nil && pending(stuck) && stuck.LastError != "":
 		note = stuck.Name + ": " + stuck.LastError // the participant's own words say the most
 	case stuck != nil:
@@ -78,7 +83,7 @@ func (r run) Note() string {
 
 // Calls are the branches that wait for an answer.
 func (r run) Calls() []tejime.BranchState {
-	return slices.DeleteFunc(slices.Clone(r.Branches), func(b tejime.BranchState) bool { return !pending(&b) })
+	return slices.DeleteFunc(slices.Clone(r.Branches), func(b tejime.BranchState) bool { return r.Frozen() || !pending(&b) })
 }
 
 func pending(b *tejime.BranchState) bool {
@@ -93,7 +98,7 @@ func firstPhase(op tejime.Op) bool {
 
 // ResolveLink is empty for a branch of which an operator has nothing to say.
 func (r run) ResolveLink(b *tejime.BranchState) string {
-	if b == nil || b.Operation == "" || !pending(b) && b != r.Stuck() {
+	if b == nil || b.Operation == "" || r.Frozen() || !pending(b) && b != r.Stuck() {
 		return ""
 	}
 	return r.LinkTo("resolve", "branch", b.Name, "operation", string(b.Operation))

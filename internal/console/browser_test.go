@@ -1,0 +1,123 @@
+package console_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/access"
+)
+
+func TestInABrowser(t *testing.T) {
+	t.Parallel()
+	browser := startBrowser(t)
+	for _, test := range []struct {
+		name string
+		run  func(*testing.T, tab)
+	}{
+		{"a stuck refund is resolved by keyboard, without JavaScript", resolveByKeyboard},
+		{"a page follows changes and leaves the keyboard alone", followChanges},
+		{"nothing overflows a phone", fitAPhone},
+		{"text is readable, light and dark", keepContrast},
+	} {
+		t.Run(test.name, func(t *testing.T) { test.run(t, openTab(browser, t)) })
+	}
+}
+
+func resolveByKeyboard(t *testing.T, b tab) {
+	s := newGuardedShop(t)
+	s.strandRefund("order-7", "payment")
+	s.commit("order-8", nil, `{}`)
+	command(b, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
+
+	b.do(chromedp.Navigate(s.url))
+	b.tabTo("Token")
+	b.enter(secretOf(access.Operator))
+	b.tabTo("order-7")
+	b.enter("")
+	b.await(`document.querySelector(".advice").innerText.includes("the card is <b>closed</b>")`)
+	b.tabTo("Resolve…")
+	b.enter("")
+	b.tabTo("Done")
+	b.do(chromedp.KeyEvent(" "))
+	b.tabTo("How do you know?")
+	b.enter("paid by transfer")
+
+	s.awaitStatus("order-7", tejime.Aborted)
+	b.await(`/by the operator\s+paid by transfer/.test(document.getElementById("history").innerText)`)
+}
+
+func followChanges(t *testing.T, b tab) {
+	s := newShop(t)
+	s.commit("first", nil, `{}`)
+	b.do(chromedp.Navigate(s.url), chromedp.KeyEvent("/"))
+	b.await(`document.activeElement.id === "search"`)
+	b.do(chromedp.KeyEvent("sec"))
+	s.commit("second", nil, `{}`)
+	b.await(`document.getElementById("recent").innerText.includes("second")`)
+	b.await(`document.activeElement.value.endsWith("sec")`)
+
+	b.tabTo("first")
+	s.strandCharge("third")
+	b.await(`document.getElementById("attention").innerText.includes("third")`)
+	b.await(`document.activeElement.innerText === "first" && !document.getElementById("held").hidden`)
+
+	b.await(`!!(window.fetch = () => Promise.reject(new TypeError("the node is gone")))`)
+	b.await(`!document.getElementById("stale").hidden`)
+}
+
+func fitAPhone(t *testing.T, b tab) {
+	s := newShop(t)
+	long := strings.Repeat("W", 128)
+	s.commit("huge", map[string]string{"key": long}, `"`+strings.Repeat("x", 60<<10)+`"`)
+	for _, name := range awkwardNames() {
+		s.strandRefund(name, name)
+	}
+	stuck := s.visit("/").follow(long)
+	paths := []string{
+		"/", "/transactions", "/transaction?id=huge", stuck.url.RequestURI(), stuck.link("Resolve…"), stuck.link("Retry now…"),
+		"/resources", "/nodes", "/clock",
+	}
+	for _, path := range paths {
+		b.do(chromedp.Navigate(s.url + path))
+		for _, width := range []int64{320, 768} {
+			b.do(chromedp.EmulateViewport(width, 700))
+			overflow := evaluate[int](b, `document.querySelectorAll("details").forEach(d => d.open = true);
+				document.documentElement.scrollWidth - document.documentElement.clientWidth`)
+			if overflow > 0 {
+				t.Errorf("%.40s is %d pixels too wide for %d", path, overflow, width)
+			}
+		}
+	}
+}
+
+// lowestContrast is the least WCAG ratio between a colour of text and one of a surface.
+const lowestContrast = `(() => {
+	const luminance = name => {
+		document.body.style.outlineColor = "var(--" + name + ")";
+		const [r, g, b] = getComputedStyle(document.body).outlineColor.match(/\d+/g).map(c => ((c / 255 + 0.055) / 1.055) ** 2.4);
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+	};
+	const surfaces = ["page", "card", "wash", "on-colour"].map(luminance);
+	const texts = ["text", "faint", "link", "good", "warn", "bad", "busy"].map(luminance);
+	return Math.min(...texts.flatMap(text => surfaces.map(surface => Math.max(text / surface, surface / text))));
+})()`
+
+func keepContrast(t *testing.T, b tab) {
+	b.do(chromedp.Navigate(newShop(t).url))
+	var backgrounds []string
+	for _, scheme := range []string{"light", "dark"} {
+		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
+		command(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
+		if ratio := evaluate[float64](b, lowestContrast); ratio < 4.5 {
+			t.Errorf("in %s, some text has a contrast of only %.2f", scheme, ratio)
+		}
+		backgrounds = append(backgrounds, evaluate[string](b, `getComputedStyle(document.body).backgroundColor`))
+	}
+	if backgrounds[0] == backgrounds[1] {
+		t.Errorf("both schemes have the background %s", backgrounds[0])
+	}
+}

@@ -1,0 +1,34 @@
+package console_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tejime/tejime/internal/backup"
+	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/server"
+)
+
+func TestARestoreIsAnnouncedUntilItEnds(t *testing.T) {
+	t.Parallel() // a restored node waits out the lost one's clock
+	lost := newShop(t)
+	lost.strandCharge("order")
+	config := server.DefaultConfig()
+	config.Data = t.TempDir()
+	target := backup.Place{Store: "embedded", Data: config.Data}
+	options := backup.RestoreOptions{Now: instant.Of(time.Now()), MaxJump: config.ClockMaxJump}
+	if _, err := backup.Restore(t.Context(), strings.NewReader(lost.visit("/v1/backup").says().html), target.Open, options); err != nil {
+		t.Fatal(err)
+	}
+
+	const banner = "A restored backup awaits an operator"
+	home := visit(t, serve(t, config)).says(banner, "the transaction is frozen")
+	home.follow("Clock").says(banner)
+	home.follow("order").says(banner, "commit, abort or resume").lacks("Retry now…", "Resolve", "Abort…")
+
+	home.postJSON("/v1/transactions/order/reconcile", `{"decision": "resume", "reason": "nothing was sent"}`).want(http.StatusOK)
+	home.postJSON("/v1/restore/end", `{"reason": "all is checked"}`).want(http.StatusOK)
+	home.open("/transaction?id=order").says("resume: nothing was sent", "Retry now…").lacks(banner)
+}
