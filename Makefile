@@ -7,10 +7,11 @@ TESTFLAGS ?=
 BENCH ?= .
 SEED ?= 1
 SEEDS ?= 100
+FUZZTIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
-.PHONY: build test lint cross bench sim dist
+.PHONY: build test lint cross bench sim dist fuzz
 
 # The binary, as bin/tejime.
 build:
@@ -54,3 +55,9 @@ DURATION ?= 20m
 faults: build
 	@bash scripts/install-test-programs.sh
 	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -v -count=1 -parallel=2 -timeout=0 -run='TestCampaign/$(STORE)' ./internal/faults -faults.duration=$(DURATION) -faults.seed=$(SEED)
+
+# Go fuzzes one target at a time. A finding lands in testdata, and is then an ordinary test.
+fuzz:
+	grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ target; do \
+		echo "$$target"; go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) "$$(dirname "$$file")" | tail -n 20; \
+	done

@@ -82,3 +82,19 @@ func TestRunbookHasEveryAlertErrorCodeAndMetric(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryTestThatTheManualNamesExists(t *testing.T) {
+	var tests strings.Builder
+	for _, pattern := range []string{"*_test.go", "*/*_test.go", "*/*/*_test.go", "*/*/*/*_test.go"} {
+		for _, file := range glob(t, pattern) {
+			tests.WriteString(read(t, file))
+		}
+	}
+	for _, page := range glob(t, "docs/*.md") {
+		for _, name := range captures("`((?:Test|Benchmark)[A-Z]\\w+)`", read(t, page)) {
+			if name != "TestMain" && !strings.Contains(tests.String(), "func "+name+"(") {
+				t.Errorf("%s names %s", page, name)
+			}
+		}
+	}
+}
