@@ -21,30 +21,86 @@ import (
 // participants whose calls are lost, late and repeated, through crashes and aborts.
 func TestSagasEndWholeWhateverHappens(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{t: t, now: origin}
-		w.take(txn.Begin("cluster", origin, randomSaga(t)))
-		w.steps = make([]participant, len(w.state.Branches))
-		for i := range w.steps {
-			w.steps[i].refuses = rapid.IntRange(0, 5).Draw(t, "refuses") == 0 && !w.followsPivot(i)
-		}
-		for range rapid.IntRange(0, 60).Draw(t, "faults") {
-			w.disturb()
-		}
-		for turns := 0; !w.state.Finished(); turns++ {
-			if turns > 1000 {
-				t.Fatalf("the saga does not finish: %+v", view.Transaction(w.state, noStatements))
-			}
-			w.proceed()
+		w := newWorld(t)
+		w.disturbUpTo(60)
+		w.endWhole()
+	})
+}
+
+// The operator finds out only whether the lost cluster aborted, and answers
+// truthfully when asked about a step.
+func TestSagasEndWholeAfterARestore(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t)
+		w.disturbUpTo(8)
+		backup, asOf := w.saved, w.now
+		w.disturbUpTo(30)
+		if backup.FinishedAt != 0 {
+			return
 		}
 		for _, call := range w.late {
 			w.arrive(call)
 		}
-		for i, p := range w.steps {
-			if inEffect := p.applied && !p.undone; inEffect != (w.state.Status() == txn.Committed) {
-				t.Fatalf("the saga is %v, but step %d is %+v", w.state.Status(), i, p)
-			}
+		order := txn.OrderResume
+		if w.saved.Decision == txn.Abort {
+			order = txn.OrderAbort
 		}
+		w.late, w.queued = nil, nil
+		w.take(backup.Restore(asOf, w.now), txn.Effects{Save: true})
+		w.step(txn.Resumed{})
+		if frozen := w.state.EncodeState(); w.state.Frozen() {
+			if w.disturbUpTo(10); len(w.queued) > 0 || !slices.Equal(w.state.EncodeState(), frozen) {
+				t.Fatal("a frozen saga moved")
+			}
+			w.step(txn.Reconciled{Order: order})
+		}
+		w.disturbUpTo(20)
+		w.endWhole()
 	})
+}
+
+func newWorld(t *rapid.T) *world {
+	w := &world{t: t, now: origin}
+	w.take(txn.Begin("cluster", origin, randomSaga(t)))
+	w.steps = make([]participant, len(w.state.Branches))
+	for i := range w.steps {
+		w.steps[i].refuses = rapid.IntRange(0, 5).Draw(t, "refuses") == 0 && !w.followsPivot(i)
+	}
+	return w
+}
+
+func (w *world) disturbUpTo(faults int) {
+	for range rapid.IntRange(0, faults).Draw(w.t, "faults") {
+		w.disturb()
+	}
+}
+
+func (w *world) endWhole() {
+	for turns := 0; !w.state.Finished(); turns++ {
+		if turns > 1000 {
+			w.t.Fatalf("the saga does not finish: %+v", view.Transaction(w.state, noStatements))
+		}
+		w.proceed()
+		w.answerDoubts()
+	}
+	for _, call := range w.late {
+		w.arrive(call)
+	}
+	for i, p := range w.steps {
+		if inEffect := p.applied && !p.undone; inEffect != (w.state.Status() == txn.Committed) {
+			w.t.Fatalf("the saga is %v, but step %d is %+v", w.state.Status(), i, p)
+		}
+	}
+}
+
+// answerDoubts resolves the steps that only the lost cluster can have sent.
+func (w *world) answerDoubts() {
+	for i, p := range w.state.Progress {
+		if w.state.Restored != nil && p.State == txn.Trying && p.Stuck != nil && p.Attempts == 0 {
+			vote := map[bool]txn.Vote{true: txn.Yes, false: txn.No}[w.steps[i].applied]
+			w.step(txn.Resolved{Branch: w.state.Branches[i].Name, Operation: wire.OpAction, Vote: vote})
+		}
+	}
 }
 
 func randomSaga(t *rapid.T) *txn.Definition {
@@ -185,7 +241,8 @@ func (w *world) arrive(call txn.Call) txn.Verdict {
 		return txn.ReplyRefused
 	}
 	for _, earlier := range step.After {
-		if !w.steps[earlier].applied || w.steps[earlier].undone {
+		// After a restore, settling a step may follow the lost cluster's undo of an earlier one.
+		if !w.steps[earlier].applied || w.steps[earlier].undone && w.state.Restored == nil {
 			w.t.Fatalf("step %d took effect while step %d was not in effect", call.Branch, earlier)
 		}
 	}

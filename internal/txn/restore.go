@@ -75,6 +75,11 @@ func (s *step) applyFrozen(event Event) error {
 	}
 }
 
+// mayHaveRunUnseen reports whether the lost cluster may have got to a step that is waiting.
+func (t *Transaction) mayHaveRunUnseen(i int) bool {
+	return t.Restored != nil && t.Progress[i].State == Waiting
+}
+
 // firstEffort is what has been spent on an operation that the record shows as new.
 func (t *Transaction) firstEffort() Effort {
 	if t.Restored == nil {
@@ -90,7 +95,7 @@ func (s *step) doubtWaitingSteps() {
 	for _, i := range s.order {
 		b, p := &s.Branches[i], &s.Progress[i]
 		barred[i] = p.Vote == No || slices.ContainsFunc(b.After, func(earlier int) bool { return barred[earlier] })
-		if p.State != Waiting || barred[i] || b.Operations[Undo] == nil {
+		if !s.mayHaveRunUnseen(i) || barred[i] || b.Operations[Undo] == nil {
 			continue
 		}
 		p.State, p.Effort = Trying, s.firstEffort()
@@ -127,6 +132,9 @@ func (e Reconciled) apply(s *step) error {
 	}
 	if e.Order == OrderAbort {
 		s.abort(Reason{Cause: Requested, Branch: NoBranch, Detail: e.Reason}, e.By)
+		if i := s.pivot(); i != NoBranch && s.Progress[i].State == Trying {
+			s.stop(i, Skipped) // the operator vouches that it took no effect; to ask again would give it one
+		}
 	}
 	for i := range s.Progress {
 		if p := &s.Progress[i]; p.State.Pending() {
@@ -162,8 +170,8 @@ func (e Reconciled) check(t *Transaction) error {
 	if gap, ok := e.shown(wire.ShowsPurged); ok && e.Order == OrderResume {
 		return conflictf("the transaction ended so long ago that resource %q has no markers left; have it commit or abort", gap.Resource)
 	}
-	if e.Order == OrderAbort && t.pivotBarsAbort() {
-		return conflictf("the saga cannot abort: its pivot step has taken effect, or may have; have it resume")
+	if e.Order == OrderAbort && t.pastPivot() {
+		return conflictf("the saga cannot abort: its pivot step has taken effect; have it resume")
 	}
 	for i, p := range t.Progress {
 		absent := slices.Contains(e.Evidence, wire.Evidence{Resource: t.Branches[i].Resource, XID: t.XID(i), Shows: wire.ShowsNothing})

@@ -91,7 +91,7 @@ func (t *Transaction) pivotBarsAbort() bool {
 		return false
 	}
 	p := &t.Progress[i]
-	return p.Vote == Yes || p.State == Trying && (p.uncertain || p.flight != grounded)
+	return t.mayHaveRunUnseen(i) || p.Vote == Yes || p.State == Trying && (p.uncertain || p.flight != grounded)
 }
 
 // QueuedPivot returns the pivot's call if taking it back would permit an abort.
