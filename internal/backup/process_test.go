@@ -29,20 +29,21 @@ func tejime(t *testing.T, code int, words string, args ...string) {
 	}
 }
 
-// A gate is a participant that works on every call until it is opened.
+// A gate is a participant that fails every call until it is opened.
 type gate struct {
-	url    string
-	open   atomic.Bool
-	undone atomic.Int32
+	url  string
+	open atomic.Bool
 }
 
 func newGate(t *testing.T) *gate {
 	g := new(gate)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/undo" {
-			g.undone.Add(1)
+			if id := r.Header.Get(wire.HeaderTransaction); id != "abandoned" {
+				t.Errorf("%s was rolled back", id)
+			}
 		} else if !g.open.Load() {
-			w.WriteHeader(http.StatusAccepted)
+			w.WriteHeader(http.StatusInternalServerError)
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -170,8 +171,8 @@ func TestBackupOlderThanACommitRollsNothingBack(t *testing.T) {
 			t.Errorf("a database has %d rows, %d of them of the 3 commits", all, right)
 		}
 	}
-	if left, undone := b.Int(t, "SELECT COUNT(*) FROM pg_prepared_xacts"), g.undone.Load(); left != 0 || undone != 1 {
-		t.Errorf("%d branches are left prepared, and %d were undone", left, undone)
+	if left := b.Int(t, "SELECT COUNT(*) FROM pg_prepared_xacts"); left != 0 {
+		t.Errorf("%d branches are left prepared", left)
 	}
 
 	await(t, n, "finished", "aborted") // though it is long past retention
