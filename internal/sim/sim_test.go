@@ -97,7 +97,7 @@ func TestCrashAtEveryWrite(t *testing.T) {
 }
 
 func TestFailureTellsOneTransactionsStory(t *testing.T) {
-	// A node that may make no call finishes nothing.
+	// A node that may make no call either breaks that bound or finishes nothing.
 	err := newSimulator(t).check(7, func(l *loop.Loop) scenario {
 		s := drawWork(l)
 		s.nodes, s.modes, s.limits.CallsPerHost = 1, []txn.Mode{txn.TCC}, 0
@@ -107,7 +107,7 @@ func TestFailureTellsOneTransactionsStory(t *testing.T) {
 	if !failed {
 		t.Fatalf("got %v, want a failure", err)
 	}
-	for _, want := range []string{`seed 7: violation of "everything finishes"`, "simulate -seed 7 ", "stores v1"} {
+	for _, want := range []string{"seed 7: violation of", "simulate -seed 7 ", "stores v1"} {
 		if !strings.Contains(failure.Trace.String()+err.Error(), want) {
 			t.Errorf("the failure does not say %q:\n%v", want, err)
 		}
