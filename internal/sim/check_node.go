@@ -107,15 +107,16 @@ func (w *world) callLeft(m *machine, t *txn.Transaction, call txn.Call) *effect 
 		w.checkSagaCall(e, call.Phase)
 		w.checkSafeFor(m, e, call.Phase)
 	}
-	if op := e.Operations[call.Phase]; op != nil && len(op.Inputs) > 0 {
-		request, err := t.Request(call.Branch, call.Phase)
-		first := &e.requests[call.Phase]
-		if err != nil || *first != "" && *first != string(request.Body) {
-			w.violatef(t.ID, sameRequest, "sent %s as %s, and now as %s (%v)", e.Name, *first, request.Body, err)
-		}
-		*first = string(request.Body)
-	}
 	return e
+}
+
+// requestBuilt checks that an operation's request is the same at every attempt.
+func (w *world) requestBuilt(e *effect, phase txn.Phase, request txn.Request) {
+	first, body := &e.requests[phase], string(request.Body)
+	if *first != "" && *first != body {
+		w.violatef(e.run.id, sameRequest, "sent %s as %s, and now as %s", e.Name, *first, body)
+	}
+	*first = body
 }
 
 func (e *effect) implied(call txn.Call) bool {

@@ -76,6 +76,11 @@ type serviceCaller struct{ *machine }
 
 func (c serviceCaller) Call(ctx context.Context, t *txn.Transaction, call txn.Call) txn.Reply {
 	e := &c.w.runOf(t).effects[call.Branch]
+	request, err := t.Request(call.Branch, call.Phase)
+	if err != nil {
+		return txn.Reply{Verdict: txn.ReplyBarred, Detail: err.Error()}
+	}
+	c.w.requestBuilt(e, call.Phase, request)
 	return e.service.call(ctx, c.site, e, call.Phase)
 }
 
