@@ -17,13 +17,8 @@ func newResourceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resource",
 		Short: "Inspect the databases of 2PC, and finish branches left in them",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return txUsageError(cmd, "there is no command %q", args[0])
-			}
-			return nil
-		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Args:  txOperands(),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	flags.addFlags(cmd.PersistentFlags())
 	cmd.PersistentFlags().BoolVar(&flags.json, "json", false, "print JSON, for scripts")
