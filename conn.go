@@ -32,7 +32,7 @@ func (c *Conn) ExecContext(ctx context.Context, query string, args ...any) (sql.
 // QueryContext is [sql.Tx.QueryContext].
 func (c *Conn) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
 	c.nextStatement()
-	rows, err := c.conn.QueryContext(ctx, query, args...) //nolint:rowserrcheck // closeResult does
+	rows, err := c.conn.QueryContext(ctx, query, args...)
 	c.rows = rows
 	c.note(err)
 	return rows, err

@@ -46,7 +46,7 @@ func (c *Client) Databases(resources ...AnyResource) *Databases {
 
 func checkDatabases(all []database) error {
 	if len(all) == 0 {
-		return errors.New("Client.Databases was given no resource") //nolint:staticcheck // it begins with a name
+		return errors.New("Client.Databases was given no resource")
 	}
 	for i, db := range all {
 		switch err := checkName("resource name", db.name); {

@@ -42,9 +42,9 @@ func newTeller(client *tejime.Client, pg, my *testenv.Database) teller {
 	return teller{inPG, inMy, client.Databases(inPG, inMy)}
 }
 
-func newBank(t testing.TB, options ...tejimetest.Option) (*bank, *tejimetest.Coordinator) {
+func newBank(t testing.TB) (*bank, *tejimetest.Coordinator) {
 	b := openBank(t, testenv.Postgres(t), testenv.MySQL(t))
-	return b, b.coordinate(t, b.pg.URL, b.my.URL, options...)
+	return b, b.coordinate(t, b.pg.URL, b.my.URL)
 }
 
 func openBank(t testing.TB, pg, my *testenv.Database) *bank {

@@ -84,7 +84,7 @@ func (p *proxy) carry(client net.Conn, ended <-chan struct{}) {
 		case tr.reply:
 			awaitsReply.Store(tr)
 		case tr.replace != "":
-			copy(request[bytes.Index(request, []byte(tr.text)):], tr.replace)
+			copy(request, bytes.Replace(request, []byte(tr.text), []byte(tr.replace), 1))
 			close(tr.sprung)
 		default:
 			return tr.hold(ended)
