@@ -11,6 +11,9 @@ FUZZTIME ?= 30s
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
+# The product has no C in it, and links faster so. Only the race detector needs it.
+export CGO_ENABLED := $(if $(findstring -race,$(TESTFLAGS)),1,0)
+
 .PHONY: build test lint cross bench sim dist fuzz
 
 # The binary, as bin/tejime.
@@ -27,7 +30,6 @@ lint:
 	@bash scripts/golangci-lint.sh run $(PKG)
 
 # Checks that all code, tests too, compiles elsewhere. Nothing is kept, so nothing is optimised.
-cross: export CGO_ENABLED = 0
 cross: export GOFLAGS += '-gcflags=all=-N -l -dwarf=false'
 cross:
 	GOOS=darwin GOARCH=arm64 go build $(PKG)
@@ -51,6 +53,9 @@ dist:
 # The fault campaign on real processes, on both shared stores side by side unless
 # one is named: make faults STORE=raft DURATION=5m SEED=7. It needs Linux.
 DURATION ?= 20m
+# The product has no C in it, and links faster so. Only the race detector needs it.
+export CGO_ENABLED := $(if $(findstring -race,$(TESTFLAGS)),1,0)
+
 .PHONY: faults
 faults: build
 	@bash scripts/install-test-programs.sh
