@@ -160,17 +160,17 @@ func (p page) resolve(reference string) string {
 
 func (p page) open(reference string) page {
 	p.t.Helper()
-	return p.read(p.client.Get(p.resolve(reference))) //nolint:bodyclose // read closes it
+	return p.read(p.client.Get(p.resolve(reference)))
 }
 
 func (p page) post(reference string, form url.Values) page {
 	p.t.Helper()
-	return p.read(p.client.PostForm(p.resolve(reference), form)) //nolint:bodyclose // read closes it
+	return p.read(p.client.PostForm(p.resolve(reference), form))
 }
 
 func (p page) postJSON(reference, body string) page {
 	p.t.Helper()
-	return p.read(p.client.Post(p.resolve(reference), "application/json", strings.NewReader(body))) //nolint:bodyclose // read closes it
+	return p.read(p.client.Post(p.resolve(reference), "application/json", strings.NewReader(body)))
 }
 
 func (p page) read(reply *http.Response, err error) page {
