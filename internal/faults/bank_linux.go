@@ -67,7 +67,7 @@ func (b bank) ping(ctx context.Context) error {
 func (s *side) open(ctx context.Context) error {
 	statements := []string{
 		"CREATE TABLE account (id INTEGER PRIMARY KEY, balance BIGINT NOT NULL, last_transfer BIGINT NOT NULL)",
-		"CREATE TABLE effect (operation BIGINT NOT NULL, done INTEGER NOT NULL, undone INTEGER NOT NULL)",
+		"CREATE TABLE effect (operation BIGINT NOT NULL, done INTEGER NOT NULL, undone INTEGER NOT NULL, padding TEXT)",
 		"CREATE INDEX effect_operation ON effect (operation)",
 	}
 	for id := range history.AccountsPerSide {
@@ -100,8 +100,9 @@ func book(ctx context.Context, q querier, id history.ID, leg *history.Leg) error
 	return addEffect(ctx, q, id, history.Effect{Done: 1})
 }
 
+// addEffect pads the row, so that the table soon needs room on a full disk.
 func addEffect(ctx context.Context, q querier, id history.ID, e history.Effect) error {
-	_, err := q.ExecContext(ctx, fmt.Sprintf("INSERT INTO effect VALUES (%d, %d, %d)", id, e.Done, e.Undone))
+	_, err := q.ExecContext(ctx, fmt.Sprintf("INSERT INTO effect VALUES (%d, %d, %d, REPEAT('x', 1500))", id, e.Done, e.Undone))
 	return err
 }
 

@@ -80,7 +80,7 @@ func (c *campaign) play(r round) {
 		heal, err := c.site.inflict(f)
 		must(c.t, err)
 		cures = append(cures, heal)
-		c.tally[fmt.Sprintf("fault: %s, %s", f.kind, strings.TrimRight(f.target, "123"))]++
+		c.tally[fmt.Sprintf("fault: %s, %s", f.kind, role(f.target))]++
 	}
 	time.Sleep(r.hold)
 	for _, heal := range cures {
@@ -131,11 +131,11 @@ func (c *campaign) supervise() {
 			continue
 		}
 		state := m.process.ProcessState
-		if c.site.isNode(m) && (!m.starved || state.ExitCode() != 1) {
+		if role(m.name) == "node" && (!m.starved || state.ExitCode() != 1) {
 			c.t.Fatalf("%s stopped by itself: %v", m.name, state)
 		}
 		c.printf("    %s stopped by itself (%v), and is started again", m.name, state)
-		c.tally["stopped by itself: "+strings.TrimRight(m.name, "123")]++
+		c.tally["stopped by itself: "+role(m.name)]++
 		must(c.t, m.start())
 	}
 }

@@ -9,7 +9,7 @@ import (
 var (
 	duration = flag.Duration("faults.duration", 0, "draw faults for this long, in place of the short fixed schedule")
 	seed     = flag.Uint64("faults.seed", 1, "the seed of the schedule and of the clients' choices")
-	logs     = flag.String("faults.logs", "", "the `folder` for logs and the history; set by the test for its isolated copy")
+	logs     = flag.String("faults.logs", "", "keep the servers' logs and the history in this `folder`, also if the run passes")
 )
 
 func TestCampaign(t *testing.T) {
@@ -20,10 +20,10 @@ func TestCampaign(t *testing.T) {
 				return
 			}
 			t.Parallel()
-			dir, err := os.MkdirTemp("", "tejime-faults-"+store+"-")
+			dir, err := os.MkdirTemp(*logs, "tejime-faults-"+store+"-")
 			must(t, err)
 			t.Cleanup(func() {
-				if t.Failed() {
+				if t.Failed() || *logs != "" {
 					t.Logf("the servers' logs and the history are in %s", dir)
 				} else {
 					must(t, os.RemoveAll(dir))
@@ -39,7 +39,7 @@ func passOn(name string) string { return "-" + name + "=" + flag.Lookup(name).Va
 func planFor(store string) plan {
 	p := plan{store: store, seed: *seed, logs: *logs}
 	if *duration == 0 {
-		p.rounds, p.least = fixedRounds(store), successes{transfers: 50, snapshots: 15, sagas: 5}
+		p.rounds = fixedRounds(store) // each round waits for its successes, however slow the machine
 		return p
 	}
 	seconds := int(duration.Seconds())

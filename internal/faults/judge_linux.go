@@ -115,6 +115,13 @@ func (c *campaign) count(h *history.History) {
 
 	lost, delayed := c.site.network.Lost.Load(), c.site.network.Delayed.Load()
 	c.tally["packets: lost"], c.tally["packets: delayed"] = int(lost), int(delayed)
+
+	// A full disk harms only a server that needs room just then.
+	for name, m := range c.site.machines {
+		log, err := os.ReadFile(m.log.Name())
+		must(c.t, err)
+		c.tally["logged no space left: "+role(name)] += strings.Count(strings.ToLower(string(log)), "no space left")
+	}
 }
 
 func (c *campaign) save(h *history.History) {

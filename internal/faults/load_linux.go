@@ -69,7 +69,7 @@ func (l *load) work(client *tejime.Client, random *rand.Rand, do operation) {
 	for !l.stopped.Load() {
 		next := time.After(between(random, 0, 2*pace)) // uneven, so that workers meet
 		wait := 2 * longestTimeout
-		if random.IntN(8) == 0 { // a caller who leaves in the middle
+		if random.IntN(16) == 0 { // a caller who leaves early
 			wait = between(random, time.Millisecond, 100*time.Millisecond)
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), wait)
@@ -145,12 +145,18 @@ func (l *load) transfer(ctx context.Context, client *tejime.Client, random *rand
 	if random.IntN(4) == 0 {
 		options = append(options, tejime.UntilDecided())
 	}
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
 	definition := tejime.TwoPC{ID: transactionID(t.ID), Timeout: between(random, time.Second, longestTimeout)}
 	result, err := l.databases(client).Transact(ctx, definition, func(ctx context.Context, tx *tejime.DatabaseTx) error {
 		for i, s := range l.bank {
 			if err := book(ctx, s.resource.In(tx), t.ID, &t.Legs[i]); err != nil {
 				return err
 			}
+		}
+		// Some callers leave around the decision, on a machine of any speed.
+		if spent := time.Since(l.began) - t.Call; random.IntN(6) == 0 {
+			time.AfterFunc(between(random, 0, spent), leave)
 		}
 		return nil
 	}, options...)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -99,9 +100,31 @@ func (m *machine) signal(signal syscall.Signal) {
 	}
 }
 
-// shrinkDisk leaves that many bytes free.
+// starve leaves that many bytes free until heal is called. Like another program
+// on the same disk, it soon takes whatever the server frees.
+func (m *machine) starve(free uint64) (heal func() error, err error) {
+	if err := m.shrinkDisk(free); err != nil {
+		return nil, err
+	}
+	stop := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-stop:
+				return
+			case <-time.After(10 * time.Millisecond):
+				_ = m.shrinkDisk(free) // the next turn tries again
+			}
+		}
+	}()
+	return func() error {
+		stop <- struct{}{}
+		m.starved = true
+		return m.resizeDisk(diskSize)
+	}, nil
+}
+
 func (m *machine) shrinkDisk(free uint64) (err error) {
-	m.starved = true
 	for range 100 { // it fails if the files have grown meanwhile
 		var disk unix.Statfs_t
 		if err = unix.Statfs(m.disk, &disk); err != nil {

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -25,10 +26,11 @@ const (
 	loss      kind = "packet loss"
 	lowDisk   kind = "low disk" // below a node's reserve
 	fullDisk  kind = "full disk"
+	fullBoot  kind = "restart on a full disk" // which no file that was sized ahead can soften
 )
 
 func kinds() []kind {
-	return []kind{kill, freeze, partition, mute, deafen, delay, loss, lowDisk, fullDisk}
+	return []kind{kill, freeze, partition, mute, deafen, delay, loss, lowDisk, fullDisk, fullBoot}
 }
 
 // A fault strikes one machine.
@@ -40,9 +42,9 @@ type fault struct {
 
 func (f fault) String() string {
 	if f.peers == nil {
-		return fmt.Sprint(f.kind, " ", f.target)
+		return fmt.Sprintf("{%s: %s}", f.kind, f.target)
 	}
-	return fmt.Sprint(f.kind, " ", f.target, " (", strings.Join(f.peers, " "), ")")
+	return fmt.Sprintf("{%s: %s, towards %s}", f.kind, f.target, strings.Join(f.peers, " "))
 }
 
 // A round is some faults at once, on different machines. They are healed after
@@ -64,7 +66,7 @@ func fixedRounds(storeKind string) iter.Seq[round] {
 			{{kind: freeze, target: node2}, {kind: loss, target: checking}},
 			{{kind: partition, target: node3, peers: []string{node1, node2, store}}, {kind: lowDisk, target: node1}},
 			{{kind: mute, target: node1}, {kind: kill, target: savings}},
-			{{kind: fullDisk, target: keeper}, {kind: deafen, target: node2}, {kind: kill, target: checking}},
+			{{kind: fullDisk, target: keeper}, {kind: deafen, target: node2}, {kind: fullBoot, target: checking}},
 		} {
 			if !yield(round{faults: faults, hold: 2500 * time.Millisecond, calm: 300 * time.Millisecond}) {
 				return
@@ -77,13 +79,16 @@ func fixedRounds(storeKind string) iter.Seq[round] {
 func randomRounds(storeKind string, seed uint64, duration time.Duration) iter.Seq[round] {
 	return func(yield func(round) bool) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		for end := time.Now().Add(duration); time.Now().Before(end) && yield(randomRound(random, serverNames(storeKind))); {
+		for end := time.Now().Add(duration); time.Now().Before(end); {
+			if !yield(randomRound(random, serverNames(storeKind))) {
+				return
+			}
 		}
 	}
 }
 
 func randomRound(random *rand.Rand, servers []string) round {
-	r := round{hold: between(random, 200*time.Millisecond, 8*time.Second), calm: between(random, 0, 3*time.Second)}
+	r := round{hold: between(random, 200*time.Millisecond, 8*time.Second), calm: between(random, 0, 4*time.Second)}
 	choices := append(kinds(), kill, kill, freeze, partition) // these reach the most recovery code
 	for _, i := range random.Perm(len(servers))[:1+random.IntN(3)] {
 		f := fault{kind: choices[random.IntN(len(choices))], target: servers[i]}
@@ -104,7 +109,6 @@ func between(random *rand.Rand, least, most time.Duration) time.Duration {
 // inflict begins a fault, and returns what ends it.
 func (s *site) inflict(f fault) (heal func() error, err error) {
 	m := s.machines[f.target]
-	restoreDisk := func() error { return m.resizeDisk(diskSize) }
 	switch f.kind {
 	case kill:
 		m.kill()
@@ -113,9 +117,13 @@ func (s *site) inflict(f fault) (heal func() error, err error) {
 		m.signal(unix.SIGSTOP)
 		return func() error { m.signal(unix.SIGCONT); return nil }, nil
 	case lowDisk:
-		return restoreDisk, m.shrinkDisk(32 << 20)
+		return m.starve(32 << 20)
 	case fullDisk:
-		return restoreDisk, m.shrinkDisk(0)
+		return m.starve(0)
+	case fullBoot:
+		m.kill()
+		heal, err := m.starve(0)
+		return heal, errors.Join(err, m.start())
 	default:
 		return s.impair(f), nil
 	}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -28,6 +27,9 @@ const (
 	node3    = "node3"
 	clients  = "clients" // this process, with the sagas' participants
 )
+
+// role is the name of a machine without its number.
+func role(name string) string { return strings.TrimRight(name, "123") }
 
 // secret is the token, the signing key and the cluster secret.
 const secret = "known-only-inside-the-campaign"
@@ -128,8 +130,6 @@ func (s *site) newClient(t *testing.T, firstNode int) *tejime.Client {
 	must(t, err)
 	return client
 }
-
-func (s *site) isNode(m *machine) bool { return slices.Contains(s.nodes, m) }
 
 func (s *site) nodesReady(ctx context.Context) error {
 	var errs []error

@@ -21,7 +21,7 @@ const (
 
 // The size of the bank.
 const (
-	AccountsPerSide = 8
+	AccountsPerSide = 12
 	OpeningBalance  = 1000
 )
 
