@@ -65,8 +65,7 @@ func protocolBreaks() []mutation.Break {
 func snapshotBreaks() []mutation.Break {
 	return []mutation.Break{
 		simulated("no-hold", "engine/commit.go", "if r.partition.holdsBack(t) {", "if false {"),
-		simulated("early-release-of-a-hold", "snapshot/cut.go", "err := c.confirm(ctx, alone)",
-			"err := c.confirm(ctx, alone)\n\tfor i, owner := range c.owners {\n\t\t_ = owner.Cut(ctx, c.holds[i].ID, 1<<62)\n\t}"),
+		simulated("early-release-of-a-hold", "engine/hold.go", "return trouble\n\t\t}\n\t}\n", "return trouble\n\t\t}\n\t}\n\th.lift()\n"),
 		simulated("expired-hold-confirmed", "engine/hold.go", "if h == nil {\n\t\treturn ErrHoldLost\n\t}\n\tif lift {", "if h == nil {\n\t\treturn nil\n\t}\n\tif lift {"),
 		simulated("cut-does-not-drain", "engine/hold.go", "} else if p.State != txn.Done {", "} else if false {"),
 		simulated("cut-does-not-wait-for-its-timestamp", "snapshot/cut.go", "config.Clock.WhenAfter(c.timestamp,", "config.Clock.WhenAfter(0,"),
