@@ -173,6 +173,10 @@ func (e Reconciled) check(t *Transaction) error {
 	if e.Order == OrderAbort && t.pastPivot() {
 		return conflictf("the saga cannot abort: its pivot step has taken effect; have it resume")
 	}
+	if e.Order == OrderResume && !t.Sealed {
+		// Its caller's commit would then leave those branches out.
+		return conflictf("an open transaction may have gained branches since the backup; have it abort")
+	}
 	for i, p := range t.Progress {
 		absent := slices.Contains(e.Evidence, wire.Evidence{Resource: t.Branches[i].Resource, XID: t.XID(i), Shows: wire.ShowsNothing})
 		if e.Order == OrderCommit && (absent || p.Vote == No) || e.Order == OrderResume && absent && p.Vote == Yes {
