@@ -83,3 +83,8 @@ curl --retry 60 --retry-delay 1 --retry-connrefused 127.0.0.1:7480/readyz
 func TestClusterPage(t *testing.T) {
 	runPage(t, "docs/cluster.md", "export TEJIME_CLUSTER_SECRET=$(tejime secret)\n")
 }
+
+func TestBackupPage(t *testing.T) {
+	t.Parallel()
+	runPage(t, "docs/backup.md", "DATABASE='"+testenv.Postgres(t).URL+"'\n")
+}
