@@ -3,6 +3,7 @@ package relay_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -98,28 +99,52 @@ func TestP18LateCommitIsDelivered(t *testing.T) {
 // While a long backlog is being sent, a row commits behind the relay's place in
 // it. An event added after that commit must not overtake it.
 func TestP19LateCommitBehindABacklogKeepsItsOrder(t *testing.T) {
-	eachServer(t, func(t *testing.T, box relaytest.Outbox) {
-		open, err := box.SQL.Begin()
-		relaytest.Check(t, err)
-		defer open.Rollback() //nolint:errcheck // only if the test fails
-		_, err = open.Exec(box.Dialect.Rebind(relaytest.Insert), "events", "a", []byte("late"))
-		relaytest.Check(t, err)
-		fill(t, box, 500, "'a'", 0)
-		sending, release := make(chan struct{}), make(chan struct{})
-		receiver := relaytest.NewReceiver(t, func(e outbox.Delivery) int {
-			if string(e.Payload) == "0" {
-				close(sending)
-				<-release
-			}
-			return http.StatusOK
+	t.Parallel()
+	for name, commitAt := range map[string]string{"first run": "0", "bookmarked run": "200"} {
+		t.Run(name, func(t *testing.T) {
+			eachServer(t, func(t *testing.T, box relaytest.Outbox) { commitAroundABacklog(t, box, commitAt) })
 		})
-		box.StartRelay(relay.Config{Sink: receiver.URL, Poll: time.Hour}) // no second sweep comes to the rescue
-		<-sending
-		relaytest.Check(t, open.Commit())
-		box.Add("a", "after it")
-		close(release)
-		receiver.Expect("a", append(numbers(0, 500, 1), "late", "after it")...)
+	}
+}
+
+// commitAroundABacklog commits a transaction with an event on either side of a
+// backlog, while the event commitAt of that backlog is being sent.
+func commitAroundABacklog(t *testing.T, box relaytest.Outbox, commitAt string) {
+	open, err := box.SQL.Begin()
+	relaytest.Check(t, err)
+	defer open.Rollback() //nolint:errcheck // only if the test fails
+	insert := func(payload string) {
+		_, err := open.Exec(box.Dialect.Rebind(relaytest.Insert), "events", "a", []byte(payload))
+		relaytest.Check(t, err)
+	}
+	insert("late")
+	fill(t, box, 500, "'a'", 0)
+	insert("later")
+	box.Add("a", "meanwhile")
+	sending, release := make(chan struct{}), make(chan struct{})
+	receiver := relaytest.NewReceiver(t, func(e outbox.Delivery) int {
+		if string(e.Payload) == commitAt {
+			close(sending)
+			<-release
+		}
+		return http.StatusOK
 	})
+	box.StartRelay(relay.Config{Sink: receiver.URL, Poll: time.Hour}) // no second sweep comes to the rescue
+	<-sending
+	relaytest.Check(t, open.Commit())
+	box.Add("a", "after it")
+	close(release)
+	box.AwaitEmpty()
+	for _, want := range [][]string{
+		{"late", "later", "after it"},
+		append(numbers(0, 500, 1), "later"),
+		{"499", "meanwhile", "after it"},
+	} {
+		got := slices.DeleteFunc(receiver.Payloads("a"), func(payload string) bool { return !slices.Contains(want, payload) })
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
 }
 
 func TestPreparedBranchDelaysNothingAndIsDeliveredOnCommit(t *testing.T) {

@@ -35,7 +35,6 @@ type dispatcher struct {
 	free     int
 	finished chan *lane
 
-	newest    int64               // the highest seq at the start of this sweep
 	tail      int64               // the highest seq ever seen
 	bookmarks map[string]bookmark // of keys that have more to send and no lane
 
@@ -80,7 +79,7 @@ func (d *dispatcher) cycle() error {
 		return err
 	}
 	probing := time.Since(began)
-	d.newest, d.tail = bounds.lastSeq, max(d.tail, bounds.lastSeq)
+	d.tail = max(d.tail, bounds.lastSeq)
 	if err := d.sweep(bounds); err != nil {
 		return err
 	}
@@ -126,7 +125,7 @@ func (d *dispatcher) walkKeys(after, lastKey string, page int) (reached string, 
 			n = len(rows)
 		}
 		cut := full && n == len(rows)
-		taken := d.offer(rows[:n], cut, d.newest)
+		taken := d.offer(rows[:n], cut, nil)
 		switch {
 		case cut && n > page/2 && taken == 0:
 			nextPage = minPage
@@ -176,7 +175,8 @@ func (d *dispatcher) runLength() int { return max(minRun, d.free/minRun) }
 
 // offer starts a lane for the oldest rows of one key, up to the first that is
 // held back, and returns how many it took. cut says that the key may have more.
-func (d *dispatcher) offer(rows []row, cut bool, ceiling int64) int {
+// The rows were read from the key's start, or else mark covers them.
+func (d *dispatcher) offer(rows []row, cut bool, mark bookmark) int {
 	id := laneOf(&rows[0])
 	run := rows[:min(len(rows), d.runLength())]
 	more := cut || len(run) < len(rows)
@@ -191,18 +191,18 @@ func (d *dispatcher) offer(rows []row, cut bool, ceiling int64) int {
 	delete(d.bookmarks, id.key)
 	d.free -= len(run)
 	// A copy, or one slow lane would keep its whole page in memory.
-	l := &lane{id: id, rows: slices.Clone(run), more: more, ceiling: ceiling}
+	l := &lane{id: id, rows: slices.Clone(run), more: more, ahead: mark[mark.covers(run):]}
 	go d.drive(l)
 	return len(run)
 }
 
 // offerLoose starts a lane for an event that has no key.
-func (d *dispatcher) offerLoose(r row) { d.offer([]row{r}, false, 0) }
+func (d *dispatcher) offerLoose(r row) { d.offer([]row{r}, false, nil) }
 
 func (d *dispatcher) release(l *lane) {
 	delete(d.busy, l.id)
 	d.free += len(l.rows)
 	if l.more && len(d.bookmarks) < maxBookmarks {
-		d.bookmarks[l.id.key] = bookmark{after: l.rows[len(l.rows)-1].seq, ceiling: l.ceiling}
+		d.bookmarks[l.id.key] = l.ahead
 	}
 }

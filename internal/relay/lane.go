@@ -36,10 +36,10 @@ func laneOf(r *row) laneID {
 // A lane sends the oldest events of one key, each after the one before it has
 // been acknowledged. That alone is what keeps a key in order.
 type lane struct {
-	id      laneID
-	rows    []row
-	more    bool  // the key has further events that can go at once
-	ceiling int64 // for its bookmark
+	id    laneID
+	rows  []row
+	more  bool     // the key has further events that can go at once
+	ahead bookmark // those of them that are known
 }
 
 // A destination is a sink with its share of the relay's attention.

@@ -54,11 +54,28 @@ func (t *Table) keysAfter(ctx context.Context, key string, limit int) ([]row, er
 
 // inLane reads the rows of one key, or of none, after a position.
 func (t *Table) inLane(ctx context.Context, key string, after int64, limit int) ([]row, error) {
+	selection, args := t.laneAfter(key, after)
+	return t.rows(ctx, selection, limit, args...)
+}
+
+// oldestSeqs reads the positions of a key's first rows.
+func (t *Table) oldestSeqs(ctx context.Context, key string, limit int) (seqs []int64, err error) {
+	selection, args := t.laneAfter(key, 0)
+	var seq int64
+	err = t.each(ctx, func(source sqldialect.Row) error {
+		err := source.Scan(&seq)
+		seqs = append(seqs, seq)
+		return err
+	}, fmt.Sprintf("SELECT seq FROM tejime_outbox %s LIMIT %d", selection, limit), args...)
+	return seqs, err
+}
+
+func (t *Table) laneAfter(key string, after int64) (selection string, args []any) {
 	if t.dialect == sqldialect.Postgres {
 		// Given lane = ?, the planner may walk the primary key through other keys' rows.
-		return t.rows(ctx, "WHERE lane BETWEEN ? AND ? AND seq > ? ORDER BY lane, seq", limit, key, key, after)
+		return "WHERE lane BETWEEN ? AND ? AND seq > ? ORDER BY lane, seq", []any{key, key, after}
 	}
-	return t.rows(ctx, t.byLane()+" WHERE lane = ? AND seq > ? ORDER BY seq", limit, key, after)
+	return t.byLane() + " WHERE lane = ? AND seq > ? ORDER BY seq", []any{key, after}
 }
 
 func (t *Table) insertedAfter(ctx context.Context, seq int64, limit int) ([]row, error) {

@@ -2,23 +2,34 @@ package relay
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
 // Between sweeps the dispatcher takes shortcuts to the work that it knows of.
 // They are for speed only: the next sweep finds whatever they miss.
 
-const maxBookmarks = 512
+const (
+	maxBookmarks = 512
+	// runsPerBookmark is how many runs one read from a key's start provides for.
+	runsPerBookmark = 32
+)
 
-// A bookmark lets a key go on from its last delivered row. Reading from its
-// oldest row each time would step over all the deleted ones again, which the
-// database keeps for as long as any older transaction is open.
+// A bookmark lets a key go on without reading from its oldest row each time,
+// which steps over all the deleted ones that the database keeps for as long as
+// any older transaction is open.
 //
-// A row may have committed late, behind the bookmark. That is no breach of order
-// for the rows up to ceiling: they were inserted before the key was last read
-// from its start, so whatever had committed before them was seen then.
-type bookmark struct{ after, ceiling int64 }
+// It lists the seqs, not yet sent, that one query saw from the key's start. That
+// query also saw whatever must go before them. No other row is safe to send: it
+// may have committed since, together with an earlier one.
+type bookmark []int64
+
+// covers counts the leading rows that are the bookmark's next ones.
+func (b bookmark) covers(rows []row) (n int) {
+	for n < min(len(b), len(rows)) && rows[n].seq == b[n] {
+		n++
+	}
+	return n
+}
 
 // rest waits for the next sweep: one poll, or longer after a wasteful sweep.
 // Meanwhile it keeps backlogged keys going and, at each poll, takes up the rows
@@ -57,19 +68,21 @@ func (d *dispatcher) resumeOneKey() error {
 	return nil
 }
 
-func (d *dispatcher) resume(key string, mark bookmark) error {
-	rows, full, err := d.fetchRun(key, mark.after)
+func (d *dispatcher) resume(key string, mark bookmark) (err error) {
+	if len(mark) == 0 {
+		if mark, err = d.table.oldestSeqs(d.term, key, runsPerBookmark*d.runLength()); err != nil || len(mark) == 0 {
+			return err
+		}
+	}
+	rows, full, err := d.fetchRun(key, mark[0]-1)
 	if err != nil {
 		return err
 	}
-	switch above := slices.IndexFunc(rows, func(r row) bool { return r.seq > mark.ceiling }); {
-	case above == 0:
+	n := mark.covers(rows)
+	if n == 0 {
 		return d.visit(key)
-	case above > 0:
-		d.offer(rows[:above], true, mark.ceiling)
-	case len(rows) > 0:
-		d.offer(rows, full, mark.ceiling)
 	}
+	d.offer(rows[:n], full || n < len(rows), mark)
 	return nil
 }
 
@@ -77,7 +90,7 @@ func (d *dispatcher) resume(key string, mark bookmark) error {
 func (d *dispatcher) visit(key string) error {
 	rows, full, err := d.fetchRun(key, 0)
 	if len(rows) > 0 {
-		d.offer(rows, full, d.newest)
+		d.offer(rows, full, nil)
 	}
 	return err
 }
