@@ -16,6 +16,10 @@ import (
 // DefaultRetention is how long an [Inbox] remembers an event.
 const DefaultRetention = 30 * 24 * time.Hour
 
+// beforeHandler cannot be released if a handler has lost the transaction and not
+// noticed. On MySQL the commit would succeed, with nothing in it.
+const beforeHandler sqldialect.Savepoint = "tejime_inbox"
+
 // InboxConfig sets up an [Inbox]. Only Consumer is required.
 type InboxConfig struct {
 	// Consumer names who handles the events. Instances of one service share a
@@ -56,14 +60,22 @@ func NewInbox[Tx any](db sqldb.DB[Tx], config InboxConfig) (*Inbox[Tx], error) {
 // Once runs handle in a transaction that also records the event, unless the
 // event is on record already. Acknowledge the message only if the error is nil.
 //
-// A repeat that arrives meanwhile waits for the outcome. After a deadlock or a
-// serialization failure, handle is run again in a new transaction.
+// A repeat that arrives meanwhile waits for the outcome. If handle returns a
+// deadlock or a serialization failure, it is run again in a new transaction. If
+// it ignores an error that ended the transaction, Once fails.
 func (in *Inbox[Tx]) Once(ctx context.Context, eventID string, handle func(tx Tx) error) (first bool, err error) {
 	err = in.db.Transact(ctx, sql.TxOptions{Isolation: in.config.Isolation}, func(tx Tx) (err error) {
 		if first, err = in.Record(ctx, tx, eventID); err != nil || !first {
 			return err
 		}
-		return handle(tx)
+		q := in.db.In(tx)
+		if err := beforeHandler.Set(ctx, q); err != nil {
+			return err
+		}
+		if err := handle(tx); err != nil {
+			return err
+		}
+		return beforeHandler.Release(ctx, q)
 	})
 	return first && err == nil, err
 }

@@ -66,6 +66,22 @@ func testOnce[Tx any](t *testing.T, db testenv.Target[Tx]) {
 	}
 }
 
+func TestInboxNoticesALostTransaction(t *testing.T) { testenv.EachDriver(t, testLost, testLost) }
+
+func testLost[Tx any](t *testing.T, db testenv.Target[Tx]) {
+	inbox := newInbox(t, db, "billing", 0)
+	first, err := inbox.Once(t.Context(), "event", func(tx Tx) error {
+		_, err := db.In(tx).Exec(t.Context(), "ROLLBACK") // what MySQL does to a deadlock's victim
+		return err
+	})
+	if first || err == nil {
+		t.Errorf("an event that took no effect gave %t, %v", first, err)
+	}
+	if !isFirst(t, inbox, "event") {
+		t.Error("its next delivery was taken for a repeat")
+	}
+}
+
 func TestP23ExpiredInboxRowsGoAndOthersStay(t *testing.T) {
 	testenv.EachDriver(t, testPurge, testPurge)
 }
