@@ -37,6 +37,9 @@ type Route struct {
 // Requests are the same if their method, path, query and body are, byte for
 // byte. The operation goes on if the client hangs up, so that its retry finds
 // the result. GET, HEAD and OPTIONS need no key and are never on record.
+//
+// A request with a key gets 500 if earlier middleware has consumed its body, as
+// [http.Request.FormValue] does.
 func (k *Keys[Tx]) Handler(route Route, handle func(w http.ResponseWriter, r *http.Request, tx Tx)) http.Handler {
 	if route.Scope == nil {
 		panic("idempotency: Route.Scope is nil; return the caller's account, or a constant if all callers trust each other")
@@ -45,6 +48,10 @@ func (k *Keys[Tx]) Handler(route Route, handle func(w http.ResponseWriter, r *ht
 		op, body, problem := route.read(w, r, k.config.MaxBytes)
 		if problem != nil {
 			writeProblem(w, problem)
+			return
+		}
+		if op.Key != "" && wasConsumed(r, body) {
+			writeProblem(w, k.problemOf(r, errBodyConsumed))
 			return
 		}
 		result, err := k.serve(context.WithoutCancel(r.Context()), op, func(ctx context.Context, tx Tx) (Result, error) {
@@ -124,6 +131,18 @@ func (route Route) read(w http.ResponseWriter, r *http.Request, limit int64) (op
 	return op, body, nil
 }
 
+var errBodyConsumed = errors.New("the body was read before the idempotency check; move that middleware after it, or have it put the body back")
+
+// wasConsumed reports whether body is only what earlier middleware has left over,
+// so that its digest would not tell one request from another.
+func wasConsumed(r *http.Request, body []byte) bool {
+	if len(bytes.TrimSpace(body)) == 0 && (len(r.PostForm) > 0 || r.MultipartForm != nil) {
+		return true
+	}
+	decoded := len(body) > 0 && r.Header.Get("Content-Encoding") != "" // so its length says nothing
+	return !decoded && int64(len(body)) < r.ContentLength
+}
+
 // targetOf is the path and query as the client sent them, so that two routes
 // differ even under http.StripPrefix.
 func targetOf(r *http.Request) string {
@@ -141,10 +160,18 @@ func (k *Keys[Tx]) serve(ctx context.Context, op Operation, work Work[Tx]) (resu
 	ctx, cancel := context.WithTimeout(ctx, k.config.Timeout)
 	defer cancel()
 	err = k.db.Transact(ctx, sql.TxOptions{Isolation: k.config.Isolation}, func(tx Tx) (err error) {
-		if result, err = work(ctx, tx); err == nil && result.Refused {
+		const beforeWork sqldialect.Savepoint = "tejime_keyless"
+		q := k.db.In(tx)
+		if err := beforeWork.Set(ctx, q); err != nil {
+			return err
+		}
+		if result, err = work(ctx, tx); err != nil {
+			return err
+		}
+		if result.Refused {
 			return &rollbackError{result}
 		}
-		return err
+		return beforeWork.Release(ctx, q) // fails if work has lost the transaction and not noticed
 	})
 	return result, err
 }
@@ -157,7 +184,10 @@ func (k *Keys[Tx]) problemOf(r *http.Request, err error) *wire.Problem {
 		return newProblem(http.StatusUnprocessableEntity, "idempotency_key_reused", err.Error()+"; use a new key for a new request")
 	}
 	k.config.Logger.ErrorContext(r.Context(), "an idempotent request failed", "method", r.Method, "path", r.URL.Path, "error", err)
-	if errors.Is(err, ErrResultTooLarge) {
+	switch {
+	case errors.Is(err, errBodyConsumed):
+		return newProblem(http.StatusInternalServerError, wire.CodeInternal, err.Error())
+	case errors.Is(err, ErrResultTooLarge):
 		return newProblem(http.StatusInternalServerError, wire.CodeInternal, "the response was too large to store, so nothing was done")
 	}
 	return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "the outcome is unknown; send the request again with the same Idempotency-Key")

@@ -118,7 +118,8 @@ func New[Tx any](db sqldb.DB[Tx], config Config) (*Keys[Tx], error) {
 // The error is work's own, [ErrInFlight], [ErrKeyReused] or the database's. After
 // the last the operation may have committed; calling Do again settles that.
 //
-// After a deadlock or a serialization failure, work is run again.
+// Work is run again if it returns a deadlock or a serialization failure, or if
+// storing its result meets one.
 func (k *Keys[Tx]) Do(ctx context.Context, op Operation, work Work[Tx]) (Result, error) {
 	c, err := newClaim(op)
 	if err != nil {
@@ -156,7 +157,7 @@ func (k *Keys[Tx]) DoIn(ctx context.Context, tx Tx, op Operation, work Work[Tx])
 		return Result{}, err
 	}
 	return k.alone(c, func() (result Result, err error) {
-		const whole sqldialect.Savepoint = "tejime_idempotency"
+		whole := c.savepoint("whole")
 		q := k.db.In(tx)
 		if err := whole.Set(ctx, q); err != nil {
 			return Result{}, err

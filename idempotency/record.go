@@ -11,8 +11,6 @@ import (
 	"github.com/tejime/tejime/internal/sqldialect"
 )
 
-const beforeWork sqldialect.Savepoint = "tejime_idempotency_work"
-
 // A record is a stored result, and the digest of the request that got it.
 type record struct {
 	Result
@@ -36,6 +34,7 @@ func (k *Keys[Tx]) perform(ctx context.Context, tx Tx, c claim, work Work[Tx]) (
 	if !fresh {
 		return replayIn(ctx, q, c)
 	}
+	beforeWork := c.savepoint("work")
 	if err := beforeWork.Set(ctx, q); err != nil {
 		return Result{}, err
 	}

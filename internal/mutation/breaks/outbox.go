@@ -14,7 +14,7 @@ func outbox() []mutation.Break {
 	}
 	relay, keys, inbox := in("internal/relay"), in("idempotency"), in("outbox")
 	return []mutation.Break{
-		relay("bookmark-without-ceiling", "shortcuts.go", "r.seq > mark.ceiling", "false", "TestP19LateCommit"),
+		relay("bookmark-covers-unseen-rows", "shortcuts.go", " && rows[n].seq == b[n]", "", "TestP19LateCommit"),
 		relay("two-lanes-for-a-key", "dispatch.go", "busy || len(run) == 0", "busy && false || len(run) == 0", "TestP19Order.*/sqlite"),
 		relay("delete-by-position-alone", "rows.go", "AND hex(id) IN", "OR hex(id) IN", "TestEmptiedTable.*/sqlite"),
 		relay("outage-counts-as-poison", "retry.go", "&& othersPass && past.attempts > 0", "", "TestNoOutageParks"),
@@ -22,6 +22,8 @@ func outbox() []mutation.Break {
 		keys("digest-ignored", "record.go", "r.digest != c.digest", "false", "TestP21.*/sqlite"),
 		keys("refusal-keeps-writes", "record.go", "end = beforeWork.Undo", "end = beforeWork.Release", "TestStatusDecides.*/sqlite"),
 		keys("frozen-holder-keeps-its-key", "claim.go", "int(math.Ceil(k.config.Timeout.Seconds()))", "int(math.Ceil(3600))", "TestP22HolderThatLost.*/pgx"),
+		keys("consumed-body-is-digested", "http.go", `op.Key != "" && wasConsumed(r, body)`, "false", "TestP21Body"),
+		inbox("lost-transaction-is-acknowledged", "inbox.go", "return beforeHandler.Release(ctx, q)", "return nil", "TestInboxNotices.*/mysql"),
 		inbox("repeat-is-handled", "inbox.go", "err != nil || !first", "err != nil", "TestInboxHasOneEffect.*/sqlite"),
 	}
 }
