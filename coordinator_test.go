@@ -197,7 +197,7 @@ func testTransactAborts(t *testing.T, client *tejime.Client, s *service) {
 				t.Errorf("%s: %.200v", id, err)
 			}
 		}()
-		if got, err := client.Get(t.Context(), id); err != nil || !got.Status.Aborts() {
+		if got, err := client.Get(t.Context(), id); err != nil || !got.Status.Aborts() || strings.Contains(string(got.Raw), "paper") {
 			t.Errorf("%s: left %+v, %v", id, got, err)
 		}
 	}

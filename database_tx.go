@@ -25,6 +25,7 @@ type DatabaseTx struct {
 	opened   *Transaction
 	branches []*localBranch
 	taken    bool // by another worker
+	unlucky  bool // its first phase lost a conflict or ran out of time
 }
 
 // ID returns the transaction's id, which another service needs for [Databases.Join].
@@ -59,9 +60,8 @@ func (tx *DatabaseTx) phaseOne(ctx context.Context, work func(context.Context, *
 		}
 	}()
 	err := tx.prepare(ctx, work)
-	if sqldialect.Retryable(err) || sqldialect.Classify(err) == sqldialect.LockTimeout || errors.Is(context.Cause(ctx), errOutOfTime) {
-		return retryable(err)
-	}
+	tx.unlucky = sqldialect.Retryable(err) || sqldialect.Classify(err) == sqldialect.LockTimeout ||
+		err != nil && errors.Is(context.Cause(ctx), errOutOfTime)
 	return err
 }
 

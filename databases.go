@@ -12,10 +12,11 @@ import (
 )
 
 var (
-	// ErrRetryable means that work across databases came to nothing through a
-	// deadlock, a serialization failure or a lock timeout, or ran out of time,
-	// which is how a deadlock that spans databases ends. It may succeed if it is
-	// run again, under a new id.
+	// ErrRetryable means that [Databases.Transact] is known to have aborted,
+	// through a deadlock, a serialization failure or a lock timeout, or by running
+	// out of time, which is how a deadlock that spans databases ends. It may succeed
+	// if it is run again, under a new id. Workers that share an id must all derive
+	// the same next one, such as KEY-2: with [NewID] each would commit a run of its own.
 	ErrRetryable = errors.New("may succeed if it is run again")
 	// ErrBranchTaken means that another worker is running the same branch of the
 	// same transaction, or has run it. This one has changed nothing.
@@ -93,7 +94,8 @@ func (d *Databases) Transact(ctx context.Context, definition TwoPC, work func(co
 	} else {
 		t, err = tx.decide(ctx, failure, g)
 	}
-	if t != nil && t.Status.Aborts() && t.Reason != nil && t.Reason.Code == ReasonTimeout {
+	// Until the abort is decided, another worker with this id may still commit.
+	if t != nil && t.Status.Aborts() && (tx.unlucky || t.Reason != nil && t.Reason.Code == ReasonTimeout) {
 		err = retryable(err)
 	}
 	return t, err
@@ -102,7 +104,8 @@ func (d *Databases) Transact(ctx context.Context, definition TwoPC, work func(co
 // Join runs work as more branches of a transaction that another service has
 // opened, and returns once they are prepared. That service then commits, or
 // aborts if Join failed. The branches are called NAME/RESOURCE, and each can run
-// only once: a repeat gets [ErrBranchTaken].
+// only once: a repeat gets [ErrBranchTaken]. A lost conflict is the driver's error
+// and not [ErrRetryable], since the transaction is still open and may yet commit.
 //
 // On MySQL and MariaDB a goroutine keeps the connection until the decision. If
 // the process ends first, the coordinator takes over.

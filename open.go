@@ -16,6 +16,10 @@ import (
 // not get through, the transaction's timeout does the same job later.
 const abortGrace = 10 * time.Second
 
+// workFailed stands for the caller's error in the abort's reason, which is stored
+// and shown to every reader. The error's own text may hold secrets or row values.
+const workFailed = "the caller's work failed"
+
 // A Tx is an open transaction: the caller adds branches, and then commits or
 // aborts. If it does neither, the transaction aborts at its timeout. A Tx is
 // safe for concurrent use.
@@ -84,9 +88,9 @@ func (c *Client) Transact(ctx context.Context, definition TwoPhaseDefinition, wo
 
 // giveUp aborts because of failure, and waits for g.
 func (tx *Tx) giveUp(ctx context.Context, failure error, g goal) (*Transaction, error) {
-	t, err := tx.abandon(ctx, fmt.Sprintf("%.200s", failure))
+	t, err := tx.abandon(ctx, workFailed)
 	if t == nil || !t.Status.Decided() {
-		return t, fmt.Errorf("%w; %w", failure, tx.pending(err))
+		return t, fmt.Errorf("%w; %w", undecidedError{failure}, tx.pending(err))
 	}
 	// It may have been committed after all, by another holder of the same id.
 	if t, err = verdict(tx.client.follow(ctx, t, g)); err == nil || t.Status.Commits() {
@@ -95,8 +99,25 @@ func (tx *Tx) giveUp(ctx context.Context, failure error, g goal) (*Transaction, 
 	return t, gaveUpError{failure, err}
 }
 
+// An undecidedError is a failure of work whose transaction may still commit. It
+// matches all that its cause does, except for an outcome, which the cause may
+// have from some other transaction.
+type undecidedError struct{ error }
+
+func (e undecidedError) Is(target error) bool {
+	return !slices.Contains([]error{ErrRetryable, ErrAborted, ErrNotApplied}, target) && errors.Is(e.error, target)
+}
+
+func (e undecidedError) As(target any) bool {
+	switch target.(type) {
+	case **AbortedError, **PendingError:
+		return false
+	}
+	return errors.As(e.error, target)
+}
+
 // A gaveUpError is both the failure of the caller's work and the abort that
-// followed. It reads as the first, which the abort's reason only repeats.
+// followed. It reads as the first, since the abort's reason says less.
 type gaveUpError struct{ failure, abort error }
 
 func (e gaveUpError) Error() string   { return "aborted: " + e.failure.Error() }
