@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tejime/tejime/internal/backup"
 	"github.com/tejime/tejime/internal/cluster"
 	"github.com/tejime/tejime/internal/peer"
 	"github.com/tejime/tejime/internal/submission"
@@ -32,12 +33,30 @@ func (a *API) openSnapshot(x *exchange) error {
 			return problemf(wire.CodeMalformed, "%v", err)
 		}
 	}
+	if err := a.checkNoRestore(x.r.Context()); err != nil {
+		return err
+	}
 	opened, err := a.config.Snapshots.Open(x.r.Context(), request.Resources)
 	if err != nil {
 		a.config.Cluster.Nudge() // its idea of the owners may be out of date
 		return err
 	}
 	return reply(x, http.StatusOK, wire.Snapshot{ID: opened.ID, Timestamp: opened.Timestamp, ExpiresIn: wire.Duration(opened.ExpiresIn)})
+}
+
+// checkNoRestore refuses while a restore awaits an operator. The log may then
+// have lost a commit that is half applied, and no hold can wait for that.
+func (a *API) checkNoRestore(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	pending, err := backup.Pending(ctx, a.config.Store)
+	if err != nil {
+		return err
+	}
+	if pending {
+		return problemf(wire.CodeUnavailable, "a restore is pending, so a snapshot could show half of a transaction; finish it with `tejime reconcile`")
+	}
+	return nil
 }
 
 func (a *API) releaseSnapshot(x *exchange) error {
