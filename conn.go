@@ -39,6 +39,7 @@ func (c *Conn) QueryContext(ctx context.Context, query string, args ...any) (*sq
 }
 
 // QueryRowContext is [sql.Tx.QueryRowContext]. To find no row is not a failure.
+// To run another statement before the row is scanned is one.
 func (c *Conn) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	c.nextStatement()
 	c.row = c.conn.QueryRowContext(ctx, query, args...)
@@ -76,8 +77,23 @@ func (c *Conn) closeResult() (open bool) {
 		c.note(cmp.Or(c.rows.Close(), c.rows.Err()))
 	}
 	if c.row != nil {
-		_ = c.row.Scan() // the only way to close one
+		open = c.closeRow()
 	}
 	c.rows, c.row = nil, nil
 	return open
+}
+
+// closeRow reports whether the latest row existed and had not been scanned.
+func (c *Conn) closeRow() (unread bool) {
+	// Scan is the only way to close a Row, and with no destinations it fails in a
+	// way of its own on an unread one. Once closed, a Row repeats the error that
+	// ended its statement, or else says that there are no rows.
+	first := c.row.Scan()
+	ending := c.row.Scan()
+	// A context can end after a good Scan and still show here. One that cuts a
+	// statement short takes the connection or the transaction with it.
+	if !errors.Is(ending, sql.ErrNoRows) && !errors.Is(ending, context.Canceled) && !errors.Is(ending, context.DeadlineExceeded) {
+		c.note(ending)
+	}
+	return !errors.Is(first, sql.ErrNoRows) && !errors.Is(first, ending)
 }
