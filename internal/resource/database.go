@@ -58,6 +58,8 @@ type Identity struct {
 	Version  string // for a person
 	// SharedListing says that Prepared covers the whole server.
 	SharedListing bool
+	// Warning names a setting that risks data, yet does not bar the database.
+	Warning string
 }
 
 // An Answer is what came of Finish.

@@ -50,6 +50,10 @@ func (s *Set) check(ctx context.Context, r *resource) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if identity != (Identity{}) {
+		if identity.Warning != "" && identity.Warning != r.warned {
+			s.config.Logger.Warn("resource is not durable", "resource", r.name, "fix", identity.Warning)
+		}
+		r.warned, identity.Warning = identity.Warning, "" // it does not tell databases apart
 		r.identity = identity
 	}
 	r.trouble = err

@@ -3,6 +3,7 @@ package resource_test
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -65,17 +66,35 @@ func TestPostgresSilentRollbackAtPrepareIsANoVote(t *testing.T) {
 }
 
 func TestABranchInTheWrongDatabaseIsANoVote(t *testing.T) {
-	eachResource(t, func(t *testing.T, b *bank, resource string) {
-		wrong := openBank(t, testenv.Postgres(t), testenv.MySQL(t)) // on the same servers
-		tx, state := b.open(t, eager(tejime.NewID()), resource)
-		w := newWorker(t, wrong.db(resource)).prepare(state.Branch(resource), credit(0, 30, 0))
-		if resource == "pg" {
-			defer w.run("ROLLBACK PREPARED '" + state.Branch(resource).XID + "'")
-		} else {
-			w.disconnect()
-		}
-		wantNoVote(t, tx, "connected to another database")
-	})
+	t.Parallel()
+	b, _ := newBank(t)
+	wrong := testenv.MySQL(t) // on the same server
+	openAccounts(t, wrong)
+	tx, state := b.open(t, eager(tejime.NewID()), "my")
+	newWorker(t, wrong).prepare(state.Branch("my"), credit(0, 30, 0)).disconnect()
+	wantNoVote(t, tx, "connected to another database")
+}
+
+func TestABranchInTheWrongPostgresDatabaseIsRaised(t *testing.T) {
+	t.Parallel()
+	b, wrong := openBank(t, testenv.Postgres(t), testenv.MySQL(t)), testenv.Postgres(t) // on the same server
+	openAccounts(t, wrong)
+	other := newUserName()
+	b.pg.Exec(t, "CREATE ROLE "+other+" LOGIN")
+	b.pg.Exec(t, "GRANT ALL ON ALL TABLES IN SCHEMA public TO "+other)
+	// PostgreSQL refuses the branch's owner with one error, and another role with another.
+	for _, address := range []string{b.pg.URL, as(t, b.pg, url.User(other))} {
+		b.coordinate(t, address, b.my.URL)
+		tx, state := b.open(t, eager(tejime.NewID()), "pg")
+		w := newWorker(t, wrong).prepare(state.Branch("pg"), credit(0, 30, 0))
+		_, err := tx.Commit(t.Context(), tejime.UntilDecided())
+		wantError(t, err, "connected to another database")
+
+		rollback := "ROLLBACK PREPARED '" + state.Branch("pg").XID + "'"
+		b.awaitAttention(t, tx.ID(), "run "+rollback+" there")
+		w.run(rollback)
+		eventually(t, "the abort has finished", func() bool { return b.get(t, tx.ID()).Status == tejime.Aborted })
+	}
 }
 
 func TestP14FinishedBranchEndsTheRetries(t *testing.T) {

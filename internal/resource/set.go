@@ -65,6 +65,7 @@ type resource struct {
 	identity  Identity
 	trouble   error  // of the last check or listing
 	announced string // its health, as last logged
+	warned    string // the warning of its last check
 	census    census
 }
 

@@ -38,9 +38,10 @@ type mysql struct{ markers }
 func (m mysql) Check(ctx context.Context) (id resource.Identity, err error) {
 	var version string
 	var readOnly bool
+	var flush int
 	// A UUID ends in the host's hardware address, which tells like-named containers apart.
 	err = m.db.Pool().QueryRow(ctx, "SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir, RIGHT(UUID(), 12)), DATABASE(), "+
-		"@@version, @@read_only NOT IN ('0', 'OFF')").Scan(&id.Server, &id.Database, &version, &readOnly)
+		"@@version, @@read_only NOT IN ('0', 'OFF'), @@innodb_flush_log_at_trx_commit").Scan(&id.Server, &id.Database, &version, &readOnly, &flush)
 	if err != nil {
 		return resource.Identity{}, m.classify(err)
 	}
@@ -50,6 +51,13 @@ func (m mysql) Check(ctx context.Context) (id resource.Identity, err error) {
 	}
 	if readOnly {
 		return id, setupErrorf("the server is read-only; point the resource at the primary")
+	}
+	const flushFix = "run SET GLOBAL innodb_flush_log_at_trx_commit = 1, and set it in the server's configuration too"
+	switch flush {
+	case 0:
+		return id, setupErrorf("innodb_flush_log_at_trx_commit is 0, so a crash of the server can lose prepared and committed branches; %s", flushFix)
+	case 2:
+		id.Warning = "innodb_flush_log_at_trx_commit is 2, so a power cut can lose prepared and committed branches; " + flushFix
 	}
 	if _, err := m.Prepared(ctx, ""); err != nil {
 		return id, err

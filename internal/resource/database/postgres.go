@@ -31,10 +31,11 @@ type postgres struct{ markers }
 
 func (p postgres) Check(ctx context.Context) (id resource.Identity, err error) {
 	var slots int
-	var standby bool
+	var standby, fsync bool
 	err = p.db.Pool().QueryRow(ctx, `SELECT extract(epoch FROM pg_postmaster_start_time())::text || ':' || current_setting('port'),
 		current_database()::text, 'PostgreSQL ' || split_part(current_setting('server_version'), ' ', 1),
-		current_setting('max_prepared_transactions')::int, pg_is_in_recovery()`).Scan(&id.Server, &id.Database, &id.Version, &slots, &standby)
+		current_setting('max_prepared_transactions')::int, pg_is_in_recovery(),
+		current_setting('fsync')::bool`).Scan(&id.Server, &id.Database, &id.Version, &slots, &standby, &fsync)
 	switch {
 	case err != nil:
 		return resource.Identity{}, p.classify(err)
@@ -43,6 +44,8 @@ func (p postgres) Check(ctx context.Context) (id resource.Identity, err error) {
 	case slots == 0:
 		return id, setupErrorf("max_prepared_transactions is 0; run ALTER SYSTEM SET max_prepared_transactions = 100 " +
 			"(or as many as max_connections) and restart PostgreSQL")
+	case !fsync:
+		id.Warning = "fsync is off, so a power cut can lose prepared and committed branches; set fsync = on"
 	}
 	return id, p.checkTables(ctx)
 }
@@ -100,12 +103,28 @@ func (p postgres) Finish(ctx context.Context, xid string, decision txn.Decision)
 	switch state := sqlState(err); {
 	case err == nil:
 		return resource.Applied, nil
-	case state == stateNoSuchGID, state == stateOtherDatabase, errors.Is(err, sql.ErrNoRows):
+	case state == stateNoSuchGID:
 		return resource.Absent, nil
+	case state == stateOtherDatabase, errors.Is(err, sql.ErrNoRows): // the owner is checked before the database
+		return p.lookElsewhere(ctx, xid, statement)
 	case state == stateBusy:
 		return resource.Held, nil
 	}
 	return 0, p.classify(err)
+}
+
+// lookElsewhere calls a branch absent only if no other database of the server
+// has it. There it would keep its locks, out of the coordinator's reach.
+func (p postgres) lookElsewhere(ctx context.Context, xid, statement string) (resource.Answer, error) {
+	names, err := list(ctx, p.db.Pool(), "SELECT database::text FROM pg_prepared_xacts WHERE database <> current_database() AND gid = ?", xid)
+	switch {
+	case err != nil:
+		return 0, p.classify(err)
+	case len(names) == 0:
+		return resource.Absent, nil
+	}
+	return 0, setupErrorf("the branch was prepared in another database, %q, and keeps its locks; run %s there, "+
+		"and connect the application to the resource's database", names[0], statement)
 }
 
 // asOwner runs a statement as a branch's owner: to be a member of it is not enough.
