@@ -26,6 +26,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Every event has this method; only those that are requests can be rejected.
+      - path: internal/txn/
+        linters: [unparam]
+        text: '\.apply - result 0'
 
 formatters:
   enable:

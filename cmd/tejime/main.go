@@ -72,6 +72,7 @@ Every flag can also be set by a variable: --data is TEJIME_DATA.`,
 		newRelayCommand(),
 		newBenchCommand(),
 		newSecretCommand(),
+		newVersionCommand(),
 	)
 	return root
 }

@@ -54,6 +54,11 @@ func (e *Engine) Adopt(ctx context.Context, number int, claimed store.Partition)
 		found = append(found, r)
 		return err
 	})
+	if err == nil && len(found) > 0 {
+		// Resuming makes calls without a write. Had the partition moved on before the
+		// read, these would be a newer owner's runs, and it would not know of the calls.
+		err = e.Store.RaiseHorizon(ctx, p.fence, claimed.Horizon)
+	}
 	if err != nil {
 		return fmt.Errorf("read partition %d: %w", number, err)
 	}

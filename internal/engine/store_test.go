@@ -262,3 +262,21 @@ func TestCommitIsNotQueuedBehindTheTriesThatWaitForItsLock(t *testing.T) {
 		}
 	})
 }
+
+func TestOwnerDeposedBeforeItReadsResumesNothing(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		number := store.PartitionOf("order")
+		partitions, err := r.store.Partitions(r.t.Context())
+		r.must(err)
+		deposed := r.Engine
+		deposed.Drop(number)
+		r.takeOver()
+		r.on("stock action", after(time.Second, done))
+		r.start(r.saga("order", "", "stock"), engine.Wait{})
+
+		if err := deposed.Adopt(r.t.Context(), number, partitions[number]); !errors.Is(err, store.ErrFenced) {
+			r.t.Errorf("adopting under an old epoch: %v", err)
+		}
+		r.wantOps("order", "stock action")
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tejime/tejime/internal/access"
 	"github.com/tejime/tejime/internal/clock"
@@ -46,6 +47,8 @@ type Config struct {
 type API struct {
 	config Config
 	routes []route
+	// restoreOver stays true: a restore happens only before a node starts.
+	restoreOver atomic.Bool
 }
 
 // New returns the API's handler.

@@ -47,6 +47,9 @@ func (a *API) openSnapshot(x *exchange) error {
 // checkNoRestore refuses while a restore awaits an operator. The log may then
 // have lost a commit that is half applied, and no hold can wait for that.
 func (a *API) checkNoRestore(ctx context.Context) error {
+	if a.restoreOver.Load() {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	pending, err := backup.Pending(ctx, a.config.Store)
@@ -56,6 +59,7 @@ func (a *API) checkNoRestore(ctx context.Context) error {
 	if pending {
 		return problemf(wire.CodeUnavailable, "a restore is pending, so a snapshot could show half of a transaction; finish it with `tejime reconcile`")
 	}
+	a.restoreOver.Store(true)
 	return nil
 }
 

@@ -38,4 +38,8 @@ func TestNoSnapshotWhileARestoreIsPending(t *testing.T) {
 	if err := a.checkNoRestore(t.Context()); err != nil {
 		t.Errorf("after the restore's end: %v", err)
 	}
+	setRestore([]byte("{}"))
+	if err := a.checkNoRestore(t.Context()); err != nil {
+		t.Errorf("the store was read again: %v", err)
+	}
 }

@@ -2,6 +2,7 @@ package httpapi_test
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ func TestSagaCommitsWithIdentifiedAndSignedCalls(t *testing.T) {
 		{"name": "ship", "action": {"url": "$P/201/not%20json?yen={yen}", "method": "PUT", "inputs": {"yen": "charge#/yen"}}}]}`)
 
 	charge, ship := <-c.calls, <-c.calls
-	if charge.body != payload || ship.body != "" || ship.Method != "PUT" || ship.URL.RawQuery != "yen=48000000000000000000.10" {
+	if charge.body != payload || ship.body != "" || ship.Method != http.MethodPut || ship.URL.RawQuery != "yen=48000000000000000000.10" {
 		t.Errorf("charge got %s; ship got %s %s %s", charge.body, ship.Method, ship.URL, ship.body)
 	}
 	for name, want := range map[string]string{
@@ -135,7 +136,9 @@ func TestOperatorFindsRetriesAndResolvesAStuckRefund(t *testing.T) {
 		t.Errorf("%+v", done)
 	}
 	history := decode[wire.History](c, c.send("GET /v1/transactions/x/history", ""), 200)
-	if !slices.ContainsFunc(history.Events, func(e wire.Event) bool { return e.Type == "resolved" && e.By == "ops" && e.Detail == "refunded by hand" }) {
+	if !slices.ContainsFunc(history.Events, func(e wire.Event) bool {
+		return e.Type == "resolved" && e.By == "ops" && e.Detail == "refunded by hand"
+	}) {
 		t.Errorf("%+v", history)
 	}
 }

@@ -81,7 +81,8 @@ func (s *step) note(entry Entry) {
 		entries = slices.Delete(entries, i, i+1)
 		s.History.Dropped++
 	}
-	s.History.Entries = append(entries, entry)
+	entries = append(entries, entry)
+	s.History.Entries = entries
 }
 
 // repeatOf finds the entry that a like failure replaces. The first of a run of

@@ -61,11 +61,13 @@ func (t *Transaction) Request(branch int, phase Phase) (Request, error) {
 
 // payloadOf returns an operation's body before inputs. A GET has none.
 func (b *Branch) payloadOf(op *Operation) string {
-	if op.Method == "GET" {
+	if op.isGet() {
 		return ""
 	}
 	return cmp.Or(op.Payload, b.Payload)
 }
+
+func (op *Operation) isGet() bool { return op.Method == "GET" } //nolint:usestdlibvars // this package imports no network
 
 func (op *Operation) fillsURL(in Input) bool { return strings.Contains(op.URL, "{"+in.Name+"}") }
 

@@ -147,7 +147,8 @@ func (p *player) reply(t *testing.T, args []string, body string) error {
 	call := p.out[i].Call
 	p.out = slices.Delete(p.out, i, i+1)
 	var reply txn.Reply
-	for reply.Verdict = txn.ReplyDone; reply.Verdict.String() != args[1]; reply.Verdict++ {
+	for reply.Verdict.String() != args[1] {
+		reply.Verdict++
 	}
 	if reply.Result = body; reply.Verdict != txn.ReplyDone {
 		reply.Detail = strings.TrimSpace("(" + args[1] + ") " + body)
@@ -160,7 +161,8 @@ func (p *player) reply(t *testing.T, args []string, body string) error {
 
 func (p *player) order(name string, evidence []string) txn.Reconciled {
 	order := txn.Reconciled{Reason: "checked", By: "ann"}
-	for ; order.Order.String() != name; order.Order++ {
+	for order.Order.String() != name {
+		order.Order++
 	}
 	for _, text := range evidence {
 		branch, shows, _ := strings.Cut(text, "=")

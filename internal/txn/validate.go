@@ -166,7 +166,7 @@ func (op *Operation) problem(payload string) string {
 	}
 	setsFields := slices.ContainsFunc(op.Inputs, func(in Input) bool { return !op.fillsURL(in) })
 	switch {
-	case op.Method == "GET" && (setsFields || op.Payload != ""):
+	case op.isGet() && (setsFields || op.Payload != ""):
 		return "a GET has no body; put the values in its URL"
 	case payload == "" || !setsFields && !op.Form:
 	case payload[0] != '{':

@@ -32,6 +32,10 @@ func commitBreaks() []mutation.Break {
 func storeBreaks() []mutation.Break {
 	return []mutation.Break{
 		simulated("no-fence", "store/memory/memory.go", "if p.Epoch != fence.Epoch {", "if false {"),
+		{
+			Name: "coordinator/resume-under-an-old-epoch", File: "internal/engine/partition.go", Old: "err == nil && len(found) > 0", New: "false",
+			Test: []string{"./internal/engine", "-run", "TestOwnerDeposedBeforeItReads"}, Want: "old epoch",
+		},
 		simulated("no-version-check", "store/memory/memory.go", "r.Version != old.Version+1 || exists && r.Began != old.Began", "false"),
 		simulated("call-before-its-write", "engine/turn.go", "\tp.noteWrites(+1)\n",
 			"\tp.noteWrites(+1)\n\tif r.shown != nil {\n\t\tr.shown = t.state\n\t\tfor _, j := range t.jobs {\n\t\t\tj.dispatch()\n\t\t}\n\t\tt.jobs = nil\n\t}\n"),

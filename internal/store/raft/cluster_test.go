@@ -49,10 +49,11 @@ func newNode(t testing.TB) *node {
 	return n
 }
 
-func newDisk() *vfs.MemFS { return sized(vfs.NewCrashableMem(), 64<<20) }
+func newDisk() *vfs.MemFS { return sized(vfs.NewCrashableMem()) }
 
 // sized makes a small disk, which keeps Pebble's buffers small.
-func sized(files *vfs.MemFS, free uint64) *vfs.MemFS {
+func sized(files *vfs.MemFS) *vfs.MemFS {
+	const free = 64 << 20
 	files.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: 64 << 20, AvailBytes: free})
 	return files
 }
@@ -92,7 +93,7 @@ func (n *node) crash() {
 	n.server.Close()
 	synced := n.opts.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
 	n.stop()
-	n.opts.FS = sized(synced, 64<<20)
+	n.opts.FS = sized(synced)
 }
 
 func (n *node) wipe() {

@@ -149,7 +149,7 @@ func TestInterruptedSnapshotIsSentAgain(t *testing.T) {
 	go func() { added <- first.Add(t.Context(), newcomer.opts.Address) }()
 	<-receiving
 	newcomer.Store.stop(errors.New("crashed"))
-	synced := sized(files.CrashClone(vfs.CrashCloneCfg{}), 64<<20)
+	synced := sized(files.CrashClone(vfs.CrashCloneCfg{}))
 	close(resume)
 	newcomer.stop()
 	cluster{first}.awaitCut(first.raft.LastIndex()) // the dead transfer holds nothing
@@ -252,7 +252,7 @@ func TestRolledBackFolderStopsItsNode(t *testing.T) {
 	c, failures := newCluster(t, 3).start(), make(chan error, 1)
 	n := c[2]
 	n.stop()
-	old := sized(n.opts.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{}), 64<<20)
+	old := sized(n.opts.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{}))
 	count(t, cluster{n}.start())()
 	n.stop()
 	n.opts.FS, n.opts.OnFailure = old, func(err error) { failures <- err }
