@@ -2,14 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,7 +40,6 @@ are of this host, and run even if the file does not exist yet.`,
 		},
 	}
 	flags.addTo(cmd)
-	_ = cmd.Flags().MarkHidden("retry-for") // each server is asked once
 	return cmd
 }
 
@@ -51,46 +47,7 @@ func (f *timeFlags) status(ctx context.Context) (wire.ClockStatus, error) {
 	if f.file != "" {
 		return clock.Inspect(f.file)
 	}
-	client, err := f.client() // only to check the flags: it has no call for this route
-	if err != nil {
-		return wire.ClockStatus{}, err
-	}
-	client.Close()
-	for _, server := range f.servers {
-		var status wire.ClockStatus
-		if status, err = f.statusFromNode(ctx, server); err == nil {
-			return status, nil
-		}
-	}
-	return wire.ClockStatus{}, explainTimeError(err)
-}
-
-func (f *timeFlags) statusFromNode(ctx context.Context, server string) (status wire.ClockStatus, err error) {
-	token, tokenErr := f.bearerToken()
-	client, clientErr := f.httpClient()
-	if !strings.Contains(server, "://") {
-		server = "http://" + server
-	}
-	request, requestErr := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(server, "/")+"/v1/time/status", nil)
-	if err := errors.Join(tokenErr, clientErr, requestErr); err != nil {
-		return status, err
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	client.Timeout = 10 * time.Second
-	response, err := client.Do(request)
-	if err != nil {
-		return status, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return status, fmt.Errorf("%s answered %s; check --server and the token", request.URL.Redacted(), response.Status)
-	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&status); err != nil {
-		return status, fmt.Errorf("%s does not answer as a Tejime node does: %w", request.URL.Redacted(), err)
-	}
-	return status, nil
+	return ask[wire.ClockStatus](ctx, &f.connection, http.MethodGet, "/v1/time/status", nil)
 }
 
 func clockStatusRows(s wire.ClockStatus) [][]term.Span {

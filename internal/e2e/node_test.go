@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"github.com/tejime/tejime/internal/testenv"
 	"github.com/tejime/tejime/internal/testnode"
 	"github.com/tejime/tejime/internal/wire"
 )
@@ -117,4 +119,26 @@ func TestP23RetentionPurgesUnderLoadAndFreesTheID(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestNodeWaitsOutAnOutageOfItsStoreButNotAMistake(t *testing.T) {
+	database := testenv.StartPostgres(t)
+	url := database.NewDatabase(t).URL
+	database.Kill()
+	node := testnode.New(t, "--store", url)
+	node.Launch()
+	testnode.Eventually(t, func() error {
+		if !strings.Contains(node.Log(), "waiting for the store") {
+			return errors.New("it does not say that it waits")
+		}
+		return nil
+	})
+	database.Restart(t)
+	node.AwaitReady()
+
+	mistaken := testnode.New(t, "--store", fmt.Sprintf("postgres://postgres@127.0.0.1:%d/misspelt", database.Port))
+	mistaken.Launch()
+	if code := mistaken.Wait(); code == 0 || !strings.Contains(mistaken.Log(), "misspelt") {
+		t.Errorf("exit code %d: %s", code, mistaken.Log())
+	}
 }

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/tejime/tejime/internal/httpapi"
+	"github.com/tejime/tejime/internal/sched"
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/store/pebble"
 	"github.com/tejime/tejime/internal/store/postgres"
@@ -73,7 +75,14 @@ func (n *Node) openPostgres(ctx context.Context) (openStore, error) {
 	if err := os.MkdirAll(n.config.Data, 0o755); err != nil { // for the clock's file, which others read
 		return openStore{}, fmt.Errorf("%w; choose another folder with --data", err)
 	}
-	opened, err := postgres.Open(ctx, n.config.Store, postgres.Options{Logger: n.config.Logger})
+	options := postgres.Options{Logger: n.config.Logger}
+	opened, err := postgres.Open(ctx, n.config.Store, options)
+	for postgres.Transient(err) && ctx.Err() == nil {
+		n.config.Logger.Warn("waiting for the store", "error", err)
+		if sched.Sleep(ctx, n.scheduler, 250*time.Millisecond) == nil {
+			opened, err = postgres.Open(ctx, n.config.Store, options)
+		}
+	}
 	if err != nil {
 		return openStore{}, err
 	}

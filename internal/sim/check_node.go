@@ -147,9 +147,10 @@ func (w *world) checkSagaCall(e *effect, phase txn.Phase) {
 	}
 }
 
-// checkSafeFor allows for a node's estimate of the time being less than exact.
+// checkSafeFor allows for a node's estimate of the time being less than exact:
+// the first attempt is dated with its node's Latest.
 func (w *world) checkSafeFor(m *machine, e *effect, phase txn.Phase) {
-	const leeway = 250 * ms
+	leeway := 250*ms + w.widest
 	if e.Options != nil && e.doubter == m.process && e.doubtedPhase == phase && !e.mustGoForward() && w.Now() > e.doubtedAt+safeFor+leeway {
 		w.violatef(e.run.id, exactlyOnce, "sends %s again after its key may have been forgotten", e.Name)
 	}

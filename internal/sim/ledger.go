@@ -22,6 +22,7 @@ type ledger struct {
 	purgesBarred   [store.PartitionCount]int
 
 	clockEpoch   uint64
+	widest       time.Duration   // of the intervals that any node has read
 	past         instant.Instant // the greatest Earliest that any node has read
 	lastRevealed instant.Instant // the greatest timestamp of a commit that has been let out
 }
@@ -76,7 +77,7 @@ func (w *world) clockRead(m *machine, now instant.Interval) {
 	if now.Latest <= w.past {
 		w.violatef("", realTimeOrder, "%s reads a latest time of %v after %v was certainly past", m.name, moment(now.Latest), moment(w.past))
 	}
-	w.past = max(w.past, now.Earliest)
+	w.past, w.widest = max(w.past, now.Earliest), max(w.widest, now.Latest.Sub(now.Earliest))
 }
 
 // tookEffect is told what a participant does to its data.

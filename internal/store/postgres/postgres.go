@@ -11,7 +11,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -140,6 +143,17 @@ func (s *Store) observe(err error) {
 	case wasDown:
 		s.log.Info("the store's database is back")
 	}
+}
+
+// Transient reports whether an error from [Open] is an outage, which waiting may
+// end, and not a mistake such as a wrong password.
+func Transient(err error) bool {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		// Connection trouble, lack of resources, a lock, or a server that is starting or stopping.
+		return slices.Contains([]string{"08", "53", "55", "57"}, refusal.Code[:min(2, len(refusal.Code))])
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)
 }
 
 // SQLSTATE codes.
