@@ -7,7 +7,8 @@ TESTFLAGS ?=
 BENCH ?= .
 SEED ?= 1
 SEEDS ?= 100
-FUZZTIME ?= 30s
+# A count, since with a duration Go sometimes reports its own deadline as a failure.
+FUZZTIME ?= 100000x
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
@@ -64,5 +65,5 @@ faults: build
 # Go fuzzes one target at a time. A finding lands in testdata, and is then an ordinary test.
 fuzz:
 	grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ target; do \
-		echo "$$target"; go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) "$$(dirname "$$file")" | tail -n 20; \
+		echo "$$target"; go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=20x "$$(dirname "$$file")" | tail -n 20; \
 	done
