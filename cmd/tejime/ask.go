@@ -29,14 +29,10 @@ func ask[Reply any](ctx context.Context, c *connection, method, path string, bod
 
 // open returns the 200 of the first server that is available within --retry-for.
 func (c *connection) open(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
-	library, err := c.client() // only to check the flags
-	if err != nil {
-		return nil, err
-	}
-	library.Close()
 	token, tokenErr := c.bearerToken()
 	client, clientErr := c.httpClient()
-	if err = errors.Join(tokenErr, clientErr); err != nil {
+	err := errors.Join(tokenErr, clientErr)
+	if err != nil {
 		return nil, err
 	}
 	for giveUp := time.Now().Add(c.retryFor); ; time.Sleep(100 * time.Millisecond) {
@@ -56,11 +52,11 @@ func (c *connection) open(ctx context.Context, method, path string, body []byte)
 				return response, nil
 			}
 			if err = refusalOf(response); response.StatusCode != http.StatusServiceUnavailable {
-				return nil, explainTxError(err)
+				return nil, err
 			}
 		}
 		if ctx.Err() != nil || time.Now().After(giveUp) {
-			return nil, explainTxError(err)
+			return nil, err
 		}
 	}
 }

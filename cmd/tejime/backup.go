@@ -14,7 +14,7 @@ import (
 )
 
 type backupFlags struct {
-	txFlags
+	clientFlags
 	place backup.Place
 }
 
@@ -31,17 +31,16 @@ callers have sent, so keep it as you would the data folder.`,
 		Example: `  tejime backup monday.backup
   tejime backup - | age -r "$KEY" > monday.backup.age
   tejime backup last.backup --data /var/lib/tejime`,
-		Args: txOperands("FILE"),
+		Args: operands("FILE"),
 	}
-	cmd.RunE = b.txFlags.run(b.run)
-	b.addFlags(cmd.Flags())
+	cmd.RunE = b.clientFlags.run(b.run)
+	b.addTo(cmd.Flags())
 	cmd.Flags().StringVar(&b.place.Data, "data", "", "read the `DIR` of a stopped node, unless --server is given")
 	cmd.Flags().StringVar(&b.place.Store, "store", "", "read the store at this postgres:// `URL`, unless --server is given")
-	cmd.Flags().BoolVar(&b.json, "json", false, "print JSON, for scripts")
 	return cmd
 }
 
-func (b *backupFlags) run(ctx context.Context, r *txRun, args []string) (err error) {
+func (b *backupFlags) run(ctx context.Context, r *session, args []string) (err error) {
 	var summary backup.Summary
 	write := func(to io.Writer) error {
 		from, err := b.source(ctx, r.cmd)
@@ -59,7 +58,7 @@ func (b *backupFlags) run(ctx context.Context, r *txRun, args []string) (err err
 	case args[0] != "-":
 		err = backup.ReplaceFile(args[0], write)
 	case b.json || term.IsTerminal(stdout):
-		return txUsageError(r.cmd, `"-" needs standard output to be a pipe or a file, and leaves no room for --json`)
+		return usageError(r.cmd, `"-" needs standard output to be a pipe or a file, and leaves no room for --json`)
 	default:
 		err, r.out = write(stdout), r.aside
 	}
@@ -90,7 +89,7 @@ func showProgress(out *term.Printer, done string) backup.Progress {
 	}
 }
 
-func (r *txRun) printBackup(done string, s backup.Summary) error {
+func (r *session) printBackup(done string, s backup.Summary) error {
 	if r.json {
 		return r.printJSON(s)
 	}

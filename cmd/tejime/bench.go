@@ -19,7 +19,7 @@ import (
 )
 
 type benchFlags struct {
-	txFlags
+	clientFlags
 	load             bench.Load
 	rounds           int
 	baseline         bool
@@ -41,7 +41,7 @@ counts only if the participants saw it; any that went wrong mean exit code 1.`,
   tejime bench --mode tcc --clients 1
   tejime bench --rate 2000 --clients 256 --dir /var/lib
   tejime bench --server http://node-1:7480 --participant-host 10.0.0.9 --json`,
-		Args: txOperands(),
+		Args: operands(),
 		RunE: f.run(f.measure),
 	}
 	flags := cmd.Flags()
@@ -70,18 +70,18 @@ counts only if the participants saw it; any that went wrong mean exit code 1.`,
 func (f *benchFlags) check(cmd *cobra.Command) error {
 	switch load := f.load; {
 	case load.Mode != wire.ModeSaga && load.Mode != wire.ModeTCC && load.Mode != wire.ModeTwoPC:
-		return txUsageError(cmd, "--mode is saga, tcc or 2pc, not %q", load.Mode)
+		return usageError(cmd, "--mode is saga, tcc or 2pc, not %q", load.Mode)
 	case load.Clients < 1 || load.Clients > 50_000:
-		return txUsageError(cmd, "--clients is from 1 to 50000")
+		return usageError(cmd, "--clients is from 1 to 50000")
 	case load.Duration <= 0 || f.rounds < 1 || !(load.Rate >= 0):
-		return txUsageError(cmd, "--duration, --rounds and --rate must be positive")
+		return usageError(cmd, "--duration, --rounds and --rate must be positive")
 	case load.RefusePercent < 0 || load.RefusePercent > 100:
-		return txUsageError(cmd, "--refuse-percent is from 0 to 100")
+		return usageError(cmd, "--refuse-percent is from 0 to 100")
 	}
 	return nil
 }
 
-func (f *benchFlags) measure(ctx context.Context, r *txRun, _ []string) error {
+func (f *benchFlags) measure(ctx context.Context, r *session, _ []string) error {
 	if err := f.check(r.cmd); err != nil {
 		return err
 	}
@@ -186,7 +186,7 @@ func (s *benchStage) close() {
 	}
 }
 
-func printBenchReport(r *txRun, report bench.Report) (err error) {
+func printBenchReport(r *session, report bench.Report) (err error) {
 	if r.json {
 		err = r.printJSON(report)
 	} else {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,11 +14,11 @@ import (
 )
 
 func newClusterCommand() *cobra.Command {
-	flags := new(txFlags)
+	flags := new(clientFlags)
 	// Every route of the cluster answers with how it then stands.
-	command := func(use, short string, request func(args []string) (method, path string, body *wire.NodeRequest), operands ...string) *cobra.Command {
-		return &cobra.Command{Use: use, Short: short, Args: txOperands(operands...),
-			RunE: flags.run(func(ctx context.Context, r *txRun, args []string) error {
+	command := func(use, short string, request func(args []string) (method, path string, body *wire.NodeRequest), names ...string) *cobra.Command {
+		return &cobra.Command{Use: use, Short: short, Args: operands(names...),
+			RunE: flags.run(func(ctx context.Context, r *session, args []string) error {
 				method, path, node := request(args)
 				var body []byte
 				if node != nil {
@@ -34,24 +33,22 @@ func newClusterCommand() *cobra.Command {
 				return printCluster(r, cluster)
 			})}
 	}
-	status := func([]string) (string, string, *wire.NodeRequest) { return http.MethodGet, "/v1/cluster", nil }
-
-	cmd := command("cluster", "Show the nodes, and add, remove or replace a Raft node", status)
+	cmd := command("cluster", "Show the nodes, and add, remove or replace a Raft node",
+		func([]string) (string, string, *wire.NodeRequest) { return http.MethodGet, "/v1/cluster", nil })
+	cmd.Args = noSuchCommand
 	cmd.Example = `  tejime cluster
   tejime cluster add 10.0.0.4:7480
   tejime cluster replace 10.0.0.2:7480 10.0.0.5:7480`
-	flags.addFlags(cmd.PersistentFlags())
-	cmd.PersistentFlags().BoolVar(&flags.json, "json", false, "print JSON, for scripts")
+	flags.addTo(cmd.PersistentFlags())
 	replace := command("replace OLD [NEW]", "Put a new, running node in a member's place; without NEW, a node that lost its data",
 		func(args []string) (string, string, *wire.NodeRequest) {
 			return http.MethodPost, "/v1/cluster/nodes", &wire.NodeRequest{Address: args[len(args)-1], Replaces: args[0]}
 		})
 	replace.Args = func(cmd *cobra.Command, args []string) error {
-		return txOperands([]string{"OLD", "NEW"}[:min(max(len(args), 1), 2)]...)(cmd, args)
+		return operands([]string{"OLD", "NEW"}[:min(max(len(args), 1), 2)]...)(cmd, args)
 	}
 	cmd.AddCommand(
 		replace,
-		command("status", "Show the nodes and their partitions", status),
 		command("add ADDRESS", "Make a new, running node a member, once it has caught up",
 			func(args []string) (string, string, *wire.NodeRequest) {
 				return http.MethodPost, "/v1/cluster/nodes", &wire.NodeRequest{Address: args[0]}
@@ -64,28 +61,7 @@ func newClusterCommand() *cobra.Command {
 	return cmd
 }
 
-// showElapsed shows that long work goes on, until the function that it returns is called.
-func showElapsed(out *term.Printer, work string) (stop func()) {
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for seconds := 1; ; seconds++ {
-			select {
-			case <-time.After(time.Second):
-				out.Progress(term.Faint.Sprintf("%s (%d s)", work, seconds))
-			case <-stopping:
-				out.Progress()
-				return
-			}
-		}
-	}()
-	return func() {
-		close(stopping)
-		<-stopped
-	}
-}
-
-func printCluster(r *txRun, cluster wire.Cluster) (err error) {
+func printCluster(r *session, cluster wire.Cluster) (err error) {
 	if r.json {
 		err = r.printJSON(cluster)
 	} else {

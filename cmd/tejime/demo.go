@@ -27,7 +27,7 @@ It uses loopback ports and a temporary folder, and leaves nothing running.`,
 		Example: `  tejime demo
   tejime demo --orders 5000
   tejime demo --keep`,
-		Args: txOperands(),
+		Args: operands(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.Orders < 1 || options.Orders > maxDemoOrders {
 				return exitError{exitUsage, fmt.Errorf("--orders must be from 1 to %d", maxDemoOrders)}

@@ -15,21 +15,6 @@ import (
 	"github.com/tejime/tejime/internal/term"
 )
 
-// The exit codes are part of the command line's contract.
-const (
-	exitFailure = 1
-	exitUsage   = 2
-)
-
-// An exitError ends the process with a code other than exitFailure.
-type exitError struct {
-	code int
-	err  error
-}
-
-func (e exitError) Error() string { return e.err.Error() }
-func (e exitError) Unwrap() error { return e.err }
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
@@ -37,10 +22,8 @@ func main() {
 		for line := range strings.SplitSeq("tejime: "+err.Error(), "\n") {
 			fmt.Fprintln(os.Stderr, term.Clean(line))
 		}
-		if exit, ok := errors.AsType[exitError](err); ok {
-			os.Exit(exit.code)
-		}
-		os.Exit(exitFailure)
+		exit, _ := errors.AsType[exitError](err)
+		os.Exit(max(exit.code, exitFailure))
 	}
 }
 
@@ -50,13 +33,16 @@ func newRootCommand() *cobra.Command {
 		Short: "Make work that spans services and databases end in one outcome",
 		Long: `Tejime makes work that spans services and databases end in one outcome.
 
-Every flag can also be set by a variable: --data is TEJIME_DATA.`,
+To see it work, run "tejime demo". A setting can also be given by a variable:
+--data is TEJIME_DATA, and --server is TEJIME_SERVER.`,
+		Args:              noSuchCommand,
+		RunE:              showHelp,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return exitError{exitUsage, fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")}
+		return usageError(cmd, "%v", err)
 	})
 	root.AddCommand(
 		newDemoCommand(),

@@ -13,25 +13,24 @@ import (
 )
 
 func newResourceCommand() *cobra.Command {
-	flags := new(txFlags)
+	flags := new(clientFlags)
 	cmd := &cobra.Command{
 		Use:   "resource",
 		Short: "Inspect the databases of 2PC, and finish branches left in them",
-		Args:  txOperands(),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Args:  noSuchCommand,
+		RunE:  showHelp,
 	}
-	flags.addFlags(cmd.PersistentFlags())
-	cmd.PersistentFlags().BoolVar(&flags.json, "json", false, "print JSON, for scripts")
+	flags.addTo(cmd.PersistentFlags())
 	cmd.AddCommand(&cobra.Command{
 		Use:   "list",
 		Short: "Show each database's health and prepared branches",
-		Args:  txOperands(),
+		Args:  operands(),
 		RunE:  flags.run(listResources),
 	}, newResourceResolveCommand(flags))
 	return cmd
 }
 
-func listResources(ctx context.Context, r *txRun, _ []string) error {
+func listResources(ctx context.Context, r *session, _ []string) error {
 	list, err := r.client.Resources(ctx)
 	switch {
 	case err != nil:

@@ -15,7 +15,7 @@ type resourceResolve struct {
 	decision tejime.Fate
 }
 
-func newResourceResolveCommand(flags *txFlags) *cobra.Command {
+func newResourceResolveCommand(flags *clientFlags) *cobra.Command {
 	s := new(resourceResolve)
 	cmd := &cobra.Command{
 		Use:   "resolve NAME XID --decision commit|rollback --reason TEXT",
@@ -27,7 +27,7 @@ transaction shows "committed", the transaction committed, and so should this.
 
 A branch that the log does explain is refused, with the exit code 7.`,
 		Example: `  tejime resource resolve orders "$XID" --decision commit --reason "its branch in stock has committed"`,
-		Args:    txOperands("NAME", "XID"),
+		Args:    operands("NAME", "XID"),
 		RunE:    flags.run(s.run),
 	}
 	s.addFlags(cmd)
@@ -35,13 +35,13 @@ A branch that the log does explain is refused, with the exit code 7.`,
 	return cmd
 }
 
-func (s *resourceResolve) run(ctx context.Context, r *txRun, args []string) error {
+func (s *resourceResolve) run(ctx context.Context, r *session, args []string) error {
 	name, xid := args[0], args[1]
 	switch {
 	case s.decision == "":
-		return txUsageError(r.cmd, "say what to do, with --decision commit or --decision rollback")
+		return usageError(r.cmd, "say what to do, with --decision commit or --decision rollback")
 	case strings.TrimSpace(s.note.Reason) == "":
-		return txUsageError(r.cmd, "say how you know with --reason, which is kept on record")
+		return usageError(r.cmd, "say how you know with --reason, which is kept on record")
 	case s.asks(r):
 		if err := r.confirm(ctx, fmt.Sprintf("This cannot be taken back. Have %s %s %s?", name, s.decision, xid)); err != nil {
 			return err

@@ -37,7 +37,7 @@ go on with "tejime reconcile".`,
   tejime restore monday.backup --data /var/lib/tejime
   tejime restore monday.backup --data /var/lib/tejime --store raft --listen 10.0.0.1:7480
   tejime restore last.backup --store postgres://db/tejime --source-retired`,
-		Args: txOperands("FILE"),
+		Args: operands("FILE"),
 		RunE: s.run,
 	}
 	flags := cmd.Flags()
@@ -54,15 +54,15 @@ go on with "tejime reconcile".`,
 			return err
 		})
 	flags.DurationVar(&s.options.MaxJump, "clock-max-jump", clock.DefaultMaxJump, "how far the wall clock may be ahead of the backup")
-	flags.BoolVar(&s.json, "json", false, "print JSON, for scripts")
+	addJSONFlag(flags, &s.json)
 	return cmd
 }
 
 func (s *restoreFlags) run(cmd *cobra.Command, args []string) error {
-	r := &txRun{cmd: cmd, json: s.json, out: term.NewPrinter(cmd.OutOrStdout()), aside: term.NewPrinter(cmd.ErrOrStderr())}
+	r := newSession(cmd, s.json)
 	s.target.Address = cmp.Or(s.target.Address, s.listen)
 	if err := s.target.Check(); err != nil && !s.verify {
-		return txUsageError(cmd, "%v", err)
+		return usageError(cmd, "%v", err)
 	}
 	name, file := "standard input", os.Stdin
 	if args[0] != "-" {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/term"
 	"github.com/tejime/tejime/internal/wire"
@@ -18,42 +19,29 @@ func newTimeNowCommand() *cobra.Command {
 		Short: "Print an interval that contains cluster time",
 		Example: `  tejime time now
   tejime time now --file /run/tejime/clock --json`,
-		Args: txOperands(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			read := flags.nowFromNode
-			if flags.file != "" {
-				read = flags.nowFromFile
-			}
-			now, err := read(cmd.Context())
+		Args: operands(),
+		RunE: flags.run(func(ctx context.Context, r *session, _ []string) error {
+			now, err := flags.now(ctx, r.client)
 			if err != nil {
 				return err
 			}
 			reply := wire.Time{Earliest: instant.Of(now.Earliest), Latest: instant.Of(now.Latest)}
-			return flags.print(cmd, reply, [][]term.Span{
+			return printTable(r, reply, [][]term.Span{
 				timeRow("earliest", reply.Earliest.String()),
 				timeRow("latest", reply.Latest.String()),
 				timeRow("epsilon", now.Epsilon().String()),
 			})
-		},
+		}),
 	}
-	flags.addTo(cmd)
+	flags.addTo(cmd.Flags())
 	return cmd
 }
 
-func (f *timeFlags) nowFromNode(ctx context.Context) (truetime.Interval, error) {
-	client, err := f.client()
-	if err != nil {
-		return truetime.Interval{}, err
+func (f *timeFlags) now(ctx context.Context, client *tejime.Client) (truetime.Interval, error) {
+	if f.file == "" {
+		now, err := client.Time(ctx)
+		return truetime.Interval{Earliest: now.Earliest, Latest: now.Latest}, err
 	}
-	defer client.Close()
-	now, err := client.Time(ctx)
-	if err != nil {
-		return truetime.Interval{}, explainTimeError(err)
-	}
-	return truetime.Interval{Earliest: now.Earliest, Latest: now.Latest}, nil
-}
-
-func (f *timeFlags) nowFromFile(context.Context) (truetime.Interval, error) {
 	clock, err := truetime.Open(f.file)
 	if err != nil {
 		return truetime.Interval{}, err

@@ -27,19 +27,19 @@ The exit code is 0 only if time is available. With --file the hardware checks
 are of this host, and run even if the file does not exist yet.`,
 		Example: `  tejime time status --server http://node-2:7480
   tejime time status --file /run/tejime/clock`,
-		Args: txOperands(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := flags.status(cmd.Context())
+		Args: operands(),
+		RunE: flags.run(func(ctx context.Context, r *session, _ []string) error {
+			status, err := flags.status(ctx)
 			if err == nil {
-				err = flags.print(cmd, status, clockStatusRows(status))
+				err = printTable(r, status, clockStatusRows(status))
 			}
 			if err == nil && !status.Available {
-				return errors.New(term.Clean(status.Problem))
+				return errors.New(status.Problem)
 			}
 			return err
-		},
+		}),
 	}
-	flags.addTo(cmd)
+	flags.addTo(cmd.Flags())
 	return cmd
 }
 

@@ -10,7 +10,7 @@ import (
 
 type txAbort struct{ intervention }
 
-func newTxAbortCommand(flags *txFlags) *cobra.Command {
+func newTxAbortCommand(flags *clientFlags) *cobra.Command {
 	a := new(txAbort)
 	cmd := &cobra.Command{
 		Use:   "abort ID",
@@ -20,7 +20,7 @@ func newTxAbortCommand(flags *txFlags) *cobra.Command {
 It is too late once the transaction is decided to commit, and for a saga at or
 past its pivot. The exit code is then 7.`,
 		Example:           `  tejime tx abort order-1042 --reason "the customer cancelled"`,
-		Args:              txOperands("ID"),
+		Args:              operands("ID"),
 		ValidArgsFunction: flags.completeID(tejime.Filter{Status: tejime.Running}),
 		RunE:              flags.run(a.run),
 	}
@@ -28,7 +28,7 @@ past its pivot. The exit code is then 7.`,
 	return cmd
 }
 
-func (a *txAbort) run(ctx context.Context, r *txRun, args []string) error {
+func (a *txAbort) run(ctx context.Context, r *session, args []string) error {
 	if a.asks(r) {
 		t, err := r.client.Get(ctx, args[0])
 		if err != nil {

@@ -21,7 +21,7 @@ const (
 
 // completeID completes the first argument with the newest ids that match any of
 // the filters.
-func (f *txFlags) completeID(filters ...tejime.Filter) cobra.CompletionFunc {
+func (f *clientFlags) completeID(filters ...tejime.Filter) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -40,7 +40,7 @@ func (f *txFlags) completeID(filters ...tejime.Filter) cobra.CompletionFunc {
 	}
 }
 
-func (f *txFlags) completeIDAndBranch(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (f *clientFlags) completeIDAndBranch(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) != 1 {
 		return f.completeID(tejime.Filter{Attention: true})(cmd, args, typed)
 	}
@@ -53,7 +53,7 @@ func (f *txFlags) completeIDAndBranch(cmd *cobra.Command, args []string, typed s
 	})
 }
 
-func (f *txFlags) complete(cmd *cobra.Command, typed string, find func(context.Context, *tejime.Client, func(word, status string))) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (f *clientFlags) complete(cmd *cobra.Command, typed string, find func(context.Context, *tejime.Client, func(word, status string))) ([]cobra.Completion, cobra.ShellCompDirective) {
 	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	// Cobra runs no hooks when it completes.
 	if flagsFromEnvironment(cmd.Flags()) != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -58,22 +57,4 @@ func parseMoment(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, errors.New(`write an age such as 90m or 2d, or a time such as 2026-03-01, "2026-03-01 09:30" or 2026-03-01T09:30:00Z`)
-}
-
-// addChoiceFlag adds a flag that takes, and completes, one of a few words.
-func addChoiceFlag[Word ~string](cmd *cobra.Command, into *Word, name, usage string, choices ...Word) {
-	var words []string
-	for _, choice := range choices {
-		words = append(words, string(choice))
-	}
-	listed := strings.Join(words, ", ")
-	cmd.Flags().Func(name, fmt.Sprintf("%s; `WORD` is one of %s", usage, listed), func(text string) error {
-		if !slices.Contains(words, text) {
-			return errors.New("use one of " + listed)
-		}
-		*into = Word(text)
-		return nil
-	})
-	// It fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -19,7 +19,7 @@ type txList struct {
 	limit  uint
 }
 
-func newTxListCommand(flags *txFlags) *cobra.Command {
+func newTxListCommand(flags *clientFlags) *cobra.Command {
 	l := new(txList)
 	cmd := &cobra.Command{
 		Use:   "list",
@@ -27,7 +27,7 @@ func newTxListCommand(flags *txFlags) *cobra.Command {
 		Example: `  tejime tx list --attention
   tejime tx list --status aborted --label shop=jp --since 2h
   tejime tx list --limit 0 --json | jq -r '.transactions[].id'`,
-		Args:              txOperands(),
+		Args:              operands(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              flags.run(l.run),
 	}
@@ -36,7 +36,7 @@ func newTxListCommand(flags *txFlags) *cobra.Command {
 	return cmd
 }
 
-func (l *txList) run(ctx context.Context, r *txRun, _ []string) error {
+func (l *txList) run(ctx context.Context, r *session, _ []string) error {
 	if r.json {
 		return l.printJSON(ctx, r)
 	}
@@ -63,7 +63,7 @@ func (l *txList) run(ctx context.Context, r *txRun, _ []string) error {
 
 // printJSON leaves the document unfinished on an error, so that no script takes
 // part of the list for all of it.
-func (l *txList) printJSON(ctx context.Context, r *txRun) error {
+func (l *txList) printJSON(ctx context.Context, r *session) error {
 	const opening = `{"transactions":[`
 	out, before := r.cmd.OutOrStdout(), opening
 	more, err := l.each(ctx, r, func(t *tejime.Transaction) error {
@@ -82,7 +82,7 @@ func (l *txList) printJSON(ctx context.Context, r *txRun) error {
 }
 
 // each visits the matches up to the limit, and reports whether there are more.
-func (l *txList) each(ctx context.Context, r *txRun, visit func(*tejime.Transaction) error) (more bool, _ error) {
+func (l *txList) each(ctx context.Context, r *session, visit func(*tejime.Transaction) error) (more bool, _ error) {
 	var count uint
 	for t, err := range r.client.List(ctx, l.filter) {
 		if err != nil {

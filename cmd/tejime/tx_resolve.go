@@ -20,7 +20,7 @@ type txResolve struct {
 	result    string
 }
 
-func newTxResolveCommand(flags *txFlags) *cobra.Command {
+func newTxResolveCommand(flags *clientFlags) *cobra.Command {
 	s := new(txResolve)
 	cmd := &cobra.Command{
 		Use:   "resolve ID BRANCH --outcome done|refused --reason TEXT",
@@ -35,7 +35,7 @@ Only the operation that you saw is resolved. If the branch has moved on to
 another, nothing changes and the exit code is 7.`,
 		Example: `  tejime tx resolve order-1042 charge --outcome done --reason "refunded by bank transfer"
   tejime tx resolve order-1043 charge --outcome done --result '{"id": "ch_81"}' --reason "found at the provider"`,
-		Args:              txOperands("ID", "BRANCH"),
+		Args:              operands("ID", "BRANCH"),
 		ValidArgsFunction: flags.completeIDAndBranch,
 		RunE:              flags.run(s.run),
 	}
@@ -47,7 +47,7 @@ another, nothing changes and the exit code is 7.`,
 	return cmd
 }
 
-func (s *txResolve) run(ctx context.Context, r *txRun, args []string) error {
+func (s *txResolve) run(ctx context.Context, r *session, args []string) error {
 	resolution, err := s.resolution(r.cmd)
 	if err != nil {
 		return err
@@ -78,13 +78,13 @@ func (s *txResolve) resolution(cmd *cobra.Command) (tejime.Resolution, error) {
 	resolution := tejime.Resolution{Outcome: s.outcome, Reason: s.note.Reason, By: s.note.By}
 	switch {
 	case s.outcome == "":
-		return resolution, txUsageError(cmd, "say how the operation ended, with --outcome done or --outcome refused")
+		return resolution, usageError(cmd, "say how the operation ended, with --outcome done or --outcome refused")
 	// "..." is what stands there in the command that "show" suggests.
 	case strings.Trim(s.note.Reason, ". \t") == "":
-		return resolution, txUsageError(cmd, "say how you know with --reason, which is kept in the history")
+		return resolution, usageError(cmd, "say how you know with --reason, which is kept in the history")
 	case s.result == "":
 	case !json.Valid([]byte(s.result)):
-		return resolution, txUsageError(cmd, `--result is not JSON; write it like '{"id": "ch_81"}'`)
+		return resolution, usageError(cmd, `--result is not JSON; write it like '{"id": "ch_81"}'`)
 	default:
 		resolution.Result = json.RawMessage(s.result)
 	}

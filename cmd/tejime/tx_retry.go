@@ -27,7 +27,7 @@ type bulkRetry struct {
 	Skipped int `json:"skipped"`
 }
 
-func newTxRetryCommand(flags *txFlags) *cobra.Command {
+func newTxRetryCommand(flags *clientFlags) *cobra.Command {
 	s := new(txRetry)
 	cmd := &cobra.Command{
 		Use:   "retry [ID]",
@@ -48,13 +48,13 @@ retry is always safe: participants get the same operation id as before.`,
 	return cmd
 }
 
-func (s *txRetry) run(ctx context.Context, r *txRun, args []string) error {
+func (s *txRetry) run(ctx context.Context, r *session, args []string) error {
 	filtered := !reflect.ValueOf(s.filter).IsZero()
 	if len(args) == 0 && filtered {
 		return s.runInBulk(ctx, r)
 	}
 	if len(args) != 1 || filtered || s.dryRun {
-		return txUsageError(r.cmd, "give either one ID, or filters such as --attention")
+		return usageError(r.cmd, "give either one ID, or filters such as --attention")
 	}
 	t, err := r.client.Retry(ctx, args[0], s.note)
 	if err != nil {
@@ -63,7 +63,7 @@ func (s *txRetry) run(ctx context.Context, r *txRun, args []string) error {
 	return r.report(t)
 }
 
-func (s *txRetry) runInBulk(ctx context.Context, r *txRun) error {
+func (s *txRetry) runInBulk(ctx context.Context, r *session) error {
 	ids, err := s.find(ctx, r)
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (s *txRetry) runInBulk(ctx context.Context, r *txRun) error {
 	return err
 }
 
-func (s *txRetry) find(ctx context.Context, r *txRun) ([]string, error) {
+func (s *txRetry) find(ctx context.Context, r *session) ([]string, error) {
 	defer r.aside.Progress()
 	ids := []string{}
 	seen := map[string]bool{} // a transaction may change status between two lists
@@ -112,7 +112,7 @@ func (s *txRetry) find(ctx context.Context, r *txRun) ([]string, error) {
 
 // retryEach goes one at a time, which spares a participant that has just come
 // back.
-func (s *txRetry) retryEach(ctx context.Context, r *txRun, result *bulkRetry) error {
+func (s *txRetry) retryEach(ctx context.Context, r *session, result *bulkRetry) error {
 	const logEvery = 500
 	defer r.aside.Progress()
 	for i, id := range result.Matched {

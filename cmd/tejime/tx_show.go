@@ -17,7 +17,7 @@ import (
 
 const txWatchInterval = 500 * time.Millisecond
 
-func newTxShowCommand(flags *txFlags) *cobra.Command {
+func newTxShowCommand(flags *clientFlags) *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "show ID",
@@ -28,9 +28,9 @@ The exit code is 0 if the transaction exists, whatever its outcome.`,
 		Example: `  tejime tx show order-1042
   tejime tx show order-1042 --watch
   tejime tx show order-1042 --json | jq -r .status`,
-		Args:              txOperands("ID"),
+		Args:              operands("ID"),
 		ValidArgsFunction: flags.completeID(tejime.Filter{Attention: true}, tejime.Filter{}),
-		RunE: flags.run(func(ctx context.Context, r *txRun, args []string) error {
+		RunE: flags.run(func(ctx context.Context, r *session, args []string) error {
 			story, err := readTxStory(ctx, r, args[0])
 			if err != nil {
 				return err
@@ -51,14 +51,14 @@ type txStory struct {
 	history     *tejime.History
 }
 
-func readTxStory(ctx context.Context, r *txRun, id string) (s txStory, err error) {
+func readTxStory(ctx context.Context, r *session, id string) (s txStory, err error) {
 	if s.transaction, err = r.client.Get(ctx, id); err == nil {
 		s.history, err = r.client.History(ctx, id)
 	}
 	return s, err
 }
 
-func (s txStory) print(r *txRun) error {
+func (s txStory) print(r *session) error {
 	if !r.json {
 		r.view().Transaction(s.transaction, s.history)
 		return r.out.Err()
@@ -73,7 +73,7 @@ func (s txStory) print(r *txRun) error {
 
 // watch redraws a terminal, and anywhere else prints each change. It rides out a
 // coordinator that is away, since that is when people watch.
-func (s txStory) watch(ctx context.Context, r *txRun) error {
+func (s txStory) watch(ctx context.Context, r *session) error {
 	redraw := r.out.Live() && !r.json
 	var shown txStory
 	for {
@@ -98,7 +98,7 @@ func (s txStory) watch(ctx context.Context, r *txRun) error {
 	}
 }
 
-func (s txStory) next(ctx context.Context, r *txRun) (txStory, error) {
+func (s txStory) next(ctx context.Context, r *session) (txStory, error) {
 	for warned := false; ; warned = true {
 		select {
 		case <-ctx.Done():

@@ -20,7 +20,7 @@ type txSubmit struct {
 	wait time.Duration
 }
 
-func newTxSubmitCommand(flags *txFlags) *cobra.Command {
+func newTxSubmitCommand(flags *clientFlags) *cobra.Command {
 	s := new(txSubmit)
 	cmd := &cobra.Command{
 		Use:   "submit FILE",
@@ -42,7 +42,7 @@ carried through. With it, 0 means committed.`,
       compensate: http://127.0.0.1:8081/release
       payload: {sku: tea, count: 2}
   END`,
-		Args:              txOperands("FILE"),
+		Args:              operands("FILE"),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE:              flags.run(s.run),
 	}
@@ -51,7 +51,7 @@ carried through. With it, 0 means committed.`,
 	return cmd
 }
 
-func (s *txSubmit) run(ctx context.Context, r *txRun, args []string) error {
+func (s *txSubmit) run(ctx context.Context, r *session, args []string) error {
 	file, err := s.read(ctx, r, args[0])
 	if err != nil {
 		return exitError{exitUsage, err}
@@ -60,13 +60,13 @@ func (s *txSubmit) run(ctx context.Context, r *txRun, args []string) error {
 	if t != nil {
 		return cmp.Or(err, r.report(t))
 	}
-	if refusal, ok := errors.AsType[*tejime.APIError](err); ok && txExitCode(err) == exitUsage {
+	if refusal, ok := errors.AsType[*tejime.APIError](err); ok && exitCode(err) == exitUsage {
 		return fmt.Errorf("%s: %w", file.Locate(refusal.Detail), refusal)
 	}
 	return err
 }
 
-func (s *txSubmit) read(ctx context.Context, r *txRun, name string) (_ txfile.File, err error) {
+func (s *txSubmit) read(ctx context.Context, r *session, name string) (_ txfile.File, err error) {
 	var text []byte
 	if name == "-" {
 		name = "standard input"
@@ -80,7 +80,7 @@ func (s *txSubmit) read(ctx context.Context, r *txRun, name string) (_ txfile.Fi
 	return txfile.Parse(name, text, s.mode)
 }
 
-func (s *txSubmit) send(ctx context.Context, r *txRun, document tejime.Document) (*tejime.Transaction, error) {
+func (s *txSubmit) send(ctx context.Context, r *session, document tejime.Document) (*tejime.Transaction, error) {
 	if s.wait <= 0 {
 		return r.client.Start(ctx, document)
 	}

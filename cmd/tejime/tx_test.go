@@ -167,7 +167,7 @@ func TestTxExitCodes(t *testing.T) {
 
 func TestTxExitCodeOfACommitNotYetApplied(t *testing.T) {
 	err := &tejime.PendingError{Last: &tejime.Transaction{Status: tejime.Committing}, Err: context.DeadlineExceeded}
-	if got := txExitCode(err); got != exitNotApplied {
+	if got := exitCode(err); got != exitNotApplied {
 		t.Errorf("got %d", got)
 	}
 }

@@ -18,7 +18,7 @@ func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Print this program's version",
-		Args:  txOperands(),
+		Args:  operands(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			shown := struct {
 				Version  string `json:"version"`
@@ -35,6 +35,6 @@ func newVersionCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts")
+	addJSONFlag(cmd.Flags(), &asJSON)
 	return cmd
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func newReconcileCommand() *cobra.Command {
-	flags := new(txFlags)
+	flags := new(clientFlags)
 	cmd := &cobra.Command{
 		Use:   "reconcile",
 		Short: "After a restore, see the frozen transactions and say what becomes of each",
@@ -27,8 +27,8 @@ code 7. For an HTTP branch there is no such guard: ask its service first.`,
 		Example: `  tejime reconcile
   tejime reconcile commit order-1042 --reason "its branch in stock has committed"
   tejime reconcile end --reason "all checked"`,
-		Args: txOperands(),
-		RunE: flags.run(func(ctx context.Context, r *txRun, _ []string) error {
+		Args: noSuchCommand,
+		RunE: flags.run(func(ctx context.Context, r *session, _ []string) error {
 			status, err := ask[wire.Restore](ctx, &flags.connection, http.MethodGet, "/v1/restore", nil)
 			if err != nil {
 				return err
@@ -36,8 +36,7 @@ code 7. For an HTTP branch there is no such guard: ask its service first.`,
 			return r.printRestore(status)
 		}),
 	}
-	flags.addFlags(cmd.PersistentFlags())
-	cmd.PersistentFlags().BoolVar(&flags.json, "json", false, "print JSON, for scripts")
+	flags.addTo(cmd.PersistentFlags())
 	cmd.AddCommand(
 		newOrderCommand(flags, "commit", "Commit frozen transactions, taking every first phase or step as done"),
 		newOrderCommand(flags, "abort", "Abort frozen transactions, and undo what they have done"),
@@ -47,13 +46,13 @@ code 7. For an HTTP branch there is no such guard: ask its service first.`,
 	return cmd
 }
 
-func newOrderCommand(flags *txFlags, decision, short string) *cobra.Command {
+func newOrderCommand(flags *clientFlags, decision, short string) *cobra.Command {
 	operator := new(intervention)
 	cmd := &cobra.Command{Use: decision + " ID... --reason TEXT", Short: short}
 	operator.addFlags(cmd)
-	cmd.RunE = flags.run(func(ctx context.Context, r *txRun, ids []string) error {
+	cmd.RunE = flags.run(func(ctx context.Context, r *session, ids []string) error {
 		if len(ids) == 0 {
-			return txUsageError(cmd, "ID is missing")
+			return usageError(cmd, "ID is missing")
 		}
 		word, err := operator.attest(ctx, r, fmt.Sprintf("Have %s %s?", term.Shorten(strings.Join(ids, ", "), 200), decision))
 		if err != nil {
@@ -76,11 +75,11 @@ func newOrderCommand(flags *txFlags, decision, short string) *cobra.Command {
 	return cmd
 }
 
-func newEndRestoreCommand(flags *txFlags) *cobra.Command {
+func newEndRestoreCommand(flags *clientFlags) *cobra.Command {
 	operator := new(intervention)
-	cmd := &cobra.Command{Use: "end --reason TEXT", Short: "End the restore, once nothing is frozen", Args: txOperands()}
+	cmd := &cobra.Command{Use: "end --reason TEXT", Short: "End the restore, once nothing is frozen", Args: operands()}
 	operator.addFlags(cmd)
-	cmd.RunE = flags.run(func(ctx context.Context, r *txRun, _ []string) error {
+	cmd.RunE = flags.run(func(ctx context.Context, r *session, _ []string) error {
 		word, err := operator.attest(ctx, r, "Let old records, markers and barrier rows be purged again?")
 		if err != nil {
 			return err
@@ -96,17 +95,17 @@ func newEndRestoreCommand(flags *txFlags) *cobra.Command {
 }
 
 // attest returns the operator's word, once a person has confirmed it.
-func (i *intervention) attest(ctx context.Context, r *txRun, question string) (word wire.Attestation, err error) {
+func (i *intervention) attest(ctx context.Context, r *session, question string) (word wire.Attestation, err error) {
 	switch {
 	case strings.TrimSpace(i.note.Reason) == "":
-		err = txUsageError(r.cmd, "say what you have checked with --reason, which is kept on record")
+		err = usageError(r.cmd, "say what you have checked with --reason, which is kept on record")
 	case i.asks(r):
 		err = r.confirm(ctx, "This cannot be taken back. "+question)
 	}
 	return wire.Attestation{Reason: i.note.Reason, By: i.note.By}, err
 }
 
-func (r *txRun) printRestore(status wire.Restore) error {
+func (r *session) printRestore(status wire.Restore) error {
 	if r.json {
 		return r.printJSON(status)
 	}

@@ -32,19 +32,10 @@ func (i *intervention) addFlags(cmd *cobra.Command) {
 }
 
 // asks reports whether there is a person to ask.
-func (i *intervention) asks(r *txRun) bool { return !i.yes && term.IsTerminal(r.cmd.InOrStdin()) }
-
-// preview shows t to the person who is about to be asked.
-func (r *txRun) preview(t *tejime.Transaction) {
-	v := r.view()
-	v.Out = r.aside
-	v.Headline(t)
-	v.Branches(t)
-	r.aside.Line()
-}
+func (i *intervention) asks(r *session) bool { return !i.yes && term.IsTerminal(r.cmd.InOrStdin()) }
 
 // confirm returns nil if the person answers yes.
-func (r *txRun) confirm(ctx context.Context, question string) error {
+func (r *session) confirm(ctx context.Context, question string) error {
 	r.aside.Prompt(term.Bold.Of(question), term.Plain.Of(" [y/N] "))
 	answer, err := unlessInterrupted(ctx, func() (string, error) { return bufio.NewReader(r.cmd.InOrStdin()).ReadString('\n') })
 	if err != nil && !errors.Is(err, io.EOF) {
