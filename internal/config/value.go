@@ -85,6 +85,8 @@ func (v Value) literal() (string, error) {
 		return "", v.Errorf(`YAML gives a leading "!" or "&" a meaning; put the value in quotes`)
 	case len(node.Value) > maxValueBytes:
 		return "", v.Errorf("a value has at most %d bytes", maxValueBytes)
+	case strings.Contains(node.Value, "\u00a0"):
+		return "", v.Errorf("the value has a no-break space; type a plain one")
 	case strings.Contains(node.Value, "${"):
 		return "", v.Errorf("${...} is not expanded; write {env: NAME} in place of the whole value")
 	}
@@ -143,7 +145,8 @@ func (v Value) Texts() (texts []string, err error) {
 	return texts, nil
 }
 
-// Entries returns the members of a map, in order, less those with no value.
+// Entries returns the members of a map, in order. Its keys are names that the
+// user chose, so one with no value is a mistake, and no default.
 func (v Value) Entries() ([]Entry, error) { return v.entriesAmong(nil) }
 
 // Fields returns a map whose keys must be among the known.
@@ -173,18 +176,10 @@ func (v Value) entriesAmong(known []string) (entries []Entry, err error) {
 			return nil, value.Errorf("it is also on line %d; keep one", lines[key])
 		case !isNull(value.node):
 			entries = append(entries, Entry{key, value})
+		case known == nil:
+			return nil, value.Errorf("it has no value; give it one, or remove it")
 		}
 		lines[key] = value.line
 	}
 	return entries, nil
-}
-
-func advice(key string, known []string) string {
-	if meant := nearest(key, known); meant != "" {
-		return fmt.Sprintf("did you mean %q?", meant)
-	}
-	if len(known) > 8 {
-		return `the keys are the flags in "tejime serve --help", without their dashes`
-	}
-	return "the keys here are " + strings.Join(known, ", ")
 }

@@ -20,18 +20,11 @@ import (
 
 	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/internal/wire"
+	"github.com/tejime/tejime/internal/yamlfile"
 )
 
-// A lineError is a fault at one line of the file.
-type lineError struct {
-	line int
-	text string
-}
-
-func (e lineError) Error() string { return fmt.Sprintf("%d: %s", e.line, e.text) }
-
 func errorAt(node *yaml.Node, format string, args ...any) error {
-	return lineError{node.Line, fmt.Sprintf(format, args...)}
+	return yamlfile.Error{Line: node.Line, Text: fmt.Sprintf(format, args...)}
 }
 
 // A File is a parsed transaction file.
@@ -66,11 +59,8 @@ func (f File) Locate(complaint string) string {
 func Parse(name string, text []byte, mode tejime.Mode) (File, error) {
 	c := converter{strict: isJSON(name, text)}
 	document, err := c.parse(text, mode)
-	if _, hasLine := errors.AsType[lineError](err); hasLine {
-		return File{}, fmt.Errorf("%s:%w", name, err)
-	}
 	if err != nil {
-		return File{}, fmt.Errorf("%s: %w", name, err)
+		return File{}, yamlfile.Locate(name, err)
 	}
 	return File{document, name, c.branches}, nil
 }
@@ -93,13 +83,16 @@ func (c *converter) parse(text []byte, mode tejime.Mode) (tejime.Document, error
 	if len(bytes.TrimSpace(text)) == 0 {
 		return tejime.Document{}, errEmpty
 	}
-	read := readYAML
+	read := yamlfile.Parse
 	if c.strict {
 		read = readJSON
 	}
 	root, err := read(text)
 	if err != nil {
 		return tejime.Document{}, err
+	}
+	if root == nil {
+		return tejime.Document{}, errEmpty
 	}
 	shape, err := c.shapeOf(root, mode)
 	if err != nil {

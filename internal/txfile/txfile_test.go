@@ -34,6 +34,13 @@ func TestYAMLPayloads(t *testing.T) {
 	}
 }
 
+func TestWideSpacesInAPhraseOrInQuotesAreKept(t *testing.T) {
+	got, err := txfile.Parse("f.yaml", []byte(yamlHead+"  payload: [山田\u3000太郎, '\u00a0']"), "")
+	if want := "[\"山田\u3000太郎\",\"\u00a0\"]"; err != nil || !strings.Contains(string(got.JSON), want) {
+		t.Errorf("got %s, %v", got.JSON, err)
+	}
+}
+
 func TestYAMLScalarsTakeTheTypeOfTheirField(t *testing.T) {
 	got, err := txfile.Parse("-", []byte("---\nid: 0042\nlabels: {v: 1.10, live: true}\nsteps: [{name: 1, pivot: yes, after: []}]\n---\n"), "")
 	const want = `{"id":"0042","labels":{"v":"1.10","live":"true"},"steps":[{"name":"1","pivot":true,"after":[]}]}`
@@ -74,32 +81,37 @@ func TestErrorsNameTheLine(t *testing.T) {
 		mergeBomb += fmt.Sprintf(", &a%d {<<: [*a%d, *a%d]}", i+1, i, i)
 	}
 	for text, want := range map[string]string{
-		"":                                               "f: there is no transaction",
-		"# soon\n":                                       "f: there is no transaction",
-		"- id: t":                                        "f:1: a transaction is an object",
-		"steps: [{name: s}]":                             `f:1: the transaction has no "id"`,
-		"id: t\nopen: true":                              "f:1: no branch shows",
-		"id: t\nstep: []":                                `f:2: unknown field "step" in the transaction`,
-		"id: t\nbranches: [{try: u, commit: u}]":         "f:1: the branches mix",
-		yamlHead + "  compensat: u":                      `f:5: unknown field "compensat" in one of "steps"; the fields are name, action, compensate`,
-		yamlHead + "  name: again":                       `f:5: the field "name" is already set on line 3`,
-		yamlHead + "  call_timeout: 30":                  `f:5: "call_timeout" must be a positive duration`,
-		yamlHead + "  after: s":                          `f:5: "after" must be a list`,
-		yamlHead + "  payload: {zip: 01234}":             "f:5: 01234 could be a number or text",
-		yamlHead + "  payload: 1_000":                    "f:5: 1_000 could be",
-		yamlHead + "  payload: .inf":                     "f:5: .inf could be",
-		yamlHead + "  payload: {yen: 4,800}":             `f:5: "800" has no value`,
-		yamlHead + "  payload: !Ref x":                   "f:5: the tag !Ref",
-		yamlHead + "  payload: {{ x }}":                  "f:5: a field's name must be text",
-		yamlHead + "  payload: &a [*a]":                  "f:5: this is nested",
-		yamlHead + "  payload: &a {<<: *a}":              "f:5: this is nested",
-		bomb + "]":                                       "f:5: the transaction has grown too large",
-		mergeBomb + "]":                                  "f:5: the transaction has grown too large",
-		yamlHead + "---\nid: u":                          "f:6: a second document",
-		"id: t\nsteps:\n\t- name: s":                     "f:3: not valid YAML",
-		"{\n\"id\": 1042}":                               `f:2: "id" must be text in quotes`,
-		"{\"id\": \"t\",\n\n\"Steps\": []}":              `f:3: unknown field "Steps"`,
-		jsonHead + ",\n\"payload\": {\"yen\": 4,800}}]}": "f:2: not valid JSON",
+		"":                                                    "f: there is no transaction",
+		"# soon\n":                                            "f: there is no transaction",
+		"- id: t":                                             "f:1: a transaction is an object",
+		"steps: [{name: s}]":                                  `f:1: the transaction has no "id"`,
+		"id: t\nopen: true":                                   "f:1: no branch shows",
+		"id: t\nstep: []":                                     `f:2: unknown field "step" in the transaction`,
+		"id: t\nbranches: [{try: u, commit: u}]":              "f:1: the branches mix",
+		yamlHead + "  compensat: u":                           `f:5: unknown field "compensat" in one of "steps"; the fields are name, action, compensate`,
+		yamlHead + "  name: again":                            `f:5: the field "name" is already set on line 3`,
+		yamlHead + "  call_timeout: 30":                       `f:5: "call_timeout" must be a positive duration`,
+		yamlHead + "  after: s":                               `f:5: "after" must be a list`,
+		yamlHead + "  payload: {zip: 01234}":                  "f:5: 01234 could be a number or text",
+		yamlHead + "  payload: 1_000":                         "f:5: 1_000 could be",
+		yamlHead + "  payload: .inf":                          "f:5: .inf could be",
+		yamlHead + "  payload: {yen: 4,800}":                  `f:5: "800" has no value`,
+		yamlHead + "  payload: !Ref x":                        "f:5: the tag !Ref",
+		yamlHead + "  payload: {{ x }}":                       "f:5: a field's name must be text",
+		yamlHead + "  payload: &a [*a]":                       "f:5: this is nested",
+		yamlHead + "  payload: &a {<<: *a}":                   "f:5: this is nested",
+		bomb + "]":                                            "f:5: the transaction has grown too large",
+		mergeBomb + "]":                                       "f:5: the transaction has grown too large",
+		yamlHead + "---\nid: u":                               "f:6: a second document",
+		"id: t\nsteps:\n\t- name: s":                          "f:3: this is not YAML",
+		"```yaml\n" + yamlHead + "```":                        "f:1: this is a Markdown fence",
+		"id:\u00a0t\nsteps: []":                               "f:1: this line has a no-break",
+		yamlHead + "  payload:\n    yen:\u00a04800":           "f:6: this line has a no-break",
+		yamlHead + "  payload: {yen: 4800\u3000}":             "f:5: this line has a no-break",
+		yamlHead + "  payload:\n    a:\n    \u00a0\u00a0b: 1": "f:7: this line has a no-break",
+		"{\n\"id\": 1042}":                                    `f:2: "id" must be text in quotes`,
+		"{\"id\": \"t\",\n\n\"Steps\": []}":                   `f:3: unknown field "Steps"`,
+		jsonHead + ",\n\"payload\": {\"yen\": 4,800}}]}":      "f:2: not valid JSON",
 	} {
 		if _, err := txfile.Parse("f", []byte(text), ""); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%.90q:\n got %v\nwant %s", text, err, want)

@@ -5,54 +5,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tejime/tejime/internal/yamlfile"
 )
 
-var yamlErrorLine = regexp.MustCompile(`^yaml: line (\d+): (.*)`)
-
-// readYAML returns the one document in text.
-func readYAML(text []byte) (*yaml.Node, error) {
-	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		err := decoder.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errEmpty
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, yamlError(err)
-		case isNull(document.Content[0]): // what a stray "---" leaves
-		case root != nil:
-			return nil, errorAt(document.Content[0], "a second document starts here; put each transaction in a file of its own")
-		default:
-			root = document.Content[0]
-		}
-	}
-}
-
-func yamlError(err error) error {
-	const advice = "check the indentation (spaces, not tabs) and the quotes"
-	match := yamlErrorLine.FindStringSubmatch(err.Error())
-	if match == nil {
-		return fmt.Errorf("not valid YAML: %s; %s", strings.TrimPrefix(err.Error(), "yaml: "), advice)
-	}
-	line, _ := strconv.Atoi(match[1]) // it matched \d+
-	return lineError{line, fmt.Sprintf("not valid YAML, here or just below: %s; %s", match[2], advice)}
-}
-
-// readJSON returns text as the tree that readYAML would. The YAML parser cannot
+// readJSON returns text as the tree that yamlfile.Parse would. The YAML parser cannot
 // do that itself, since it refuses some JSON, such as surrogate pairs.
 func readJSON(text []byte) (*yaml.Node, error) {
 	r := jsonReader{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
-		return nil, lineError{r.lineAt(max(syntax.Offset-1, 0)), fmt.Sprintf("not valid JSON: %v; check the commas and quotes, and remove any comments", syntax)}
+		return nil, yamlfile.Error{Line: r.lineAt(max(syntax.Offset-1, 0)), Text: fmt.Sprintf("not valid JSON: %v; check the commas and quotes, and remove any comments", syntax)}
 	}
 	r.decoder.UseNumber()
 	return r.node()
