@@ -29,7 +29,7 @@ func ask[Reply any](ctx context.Context, c *connection, method, path string, bod
 
 // open returns the 200 of the first server that is available within --retry-for.
 func (c *connection) open(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
-	token, tokenErr := c.bearerToken()
+	token, tokenErr := c.token.Read()
 	client, clientErr := c.httpClient()
 	err := errors.Join(tokenErr, clientErr)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tejime/tejime/internal/backup"
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/term"
 )
 
@@ -35,15 +36,17 @@ callers have sent, so keep it as you would the data folder.`,
 	}
 	cmd.RunE = b.clientFlags.run(b.run)
 	b.addTo(cmd.Flags())
-	cmd.Flags().StringVar(&b.place.Data, "data", "", "read the `DIR` of a stopped node, unless --server is given")
-	cmd.Flags().StringVar(&b.place.Store, "store", "", "read the store at this postgres:// `URL`, unless --server is given")
+	cmd.Flags().StringVar(&b.place.Data, "data", "", "read the `DIR` of a stopped node, in place of asking a node")
+	cmd.Flags().StringVar(&b.place.Store, "store", "", "read the store at this postgres:// `URL`, in place of asking a node")
+	// Their variables are those of a node, which is likely to be running.
+	config.NoVariable(cmd.Flags(), "data", "store")
 	return cmd
 }
 
 func (b *backupFlags) run(ctx context.Context, r *session, args []string) (err error) {
 	var summary backup.Summary
 	write := func(to io.Writer) error {
-		from, err := b.source(ctx, r.cmd)
+		from, err := b.source(ctx)
 		if err != nil {
 			return err
 		}
@@ -68,8 +71,8 @@ func (b *backupFlags) run(ctx context.Context, r *session, args []string) (err e
 	return r.printBackup("Saved", summary)
 }
 
-func (b *backupFlags) source(ctx context.Context, cmd *cobra.Command) (io.ReadCloser, error) {
-	if (b.place.Data != "" || b.place.InPostgres()) && !cmd.Flags().Changed("server") {
+func (b *backupFlags) source(ctx context.Context) (io.ReadCloser, error) {
+	if b.place.Data != "" || b.place.InPostgres() {
 		return b.place.Backup(ctx), nil
 	}
 	response, err := b.open(ctx, http.MethodGet, "/v1/backup", nil)

@@ -135,7 +135,7 @@ func (f *benchFlags) coordinator(ctx context.Context, cmd *cobra.Command, s *ben
 	if !cmd.Flags().Changed("server") {
 		return s.start(ctx, func(address string) []string { return []string{"serve", "--listen", address, "--data", "data"} })
 	}
-	token, tokenErr := f.bearerToken()
+	token, tokenErr := f.token.Read()
 	client, clientErr := f.httpClient()
 	if err := errors.Join(tokenErr, clientErr); err != nil {
 		return bench.Target{}, err

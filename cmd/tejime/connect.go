@@ -13,21 +13,21 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/textfile"
 )
 
 // A connection holds the flags of a command that talks to a coordinator.
 type connection struct {
 	servers                   []string
-	token, tokenFile          string
+	token                     config.Secret
 	caFile, certFile, keyFile string
 	retryFor                  time.Duration
 }
 
 func (c *connection) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&c.servers, "server", []string{tejime.DefaultAddress}, "the coordinator's `URL`; repeat it, or use commas, for a cluster")
-	flags.StringVar(&c.token, "token", "", "the bearer `TOKEN`; other users can see flags, so prefer --token-file or TEJIME_TOKEN")
-	flags.StringVar(&c.tokenFile, "token-file", "", "a `FILE` that holds the bearer token")
+	c.token = config.AddSecret(flags, "token", "the bearer `TOKEN`")
 	flags.StringVar(&c.caFile, "ca-file", "", "a PEM `FILE` of the authorities to trust, in place of the system's")
 	flags.StringVar(&c.certFile, "cert-file", "", "a PEM `FILE` with the client certificate, for mutual TLS")
 	flags.StringVar(&c.keyFile, "key-file", "", "a PEM `FILE` with that certificate's key")
@@ -36,7 +36,7 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 
 // client returns a client as the flags describe it. Its errors are usage errors.
 func (c *connection) client() (*tejime.Client, error) {
-	token, err := c.bearerToken()
+	token, err := c.token.Read()
 	if err != nil {
 		return nil, exitError{exitUsage, err}
 	}
@@ -52,32 +52,14 @@ func (c *connection) client() (*tejime.Client, error) {
 	return client, nil
 }
 
-func (c *connection) bearerToken() (string, error) {
-	if c.tokenFile == "" {
-		return c.token, nil
-	}
-	if c.token != "" {
-		return "", errors.New("both --token (or TEJIME_TOKEN) and --token-file are set; keep one")
-	}
-	text, err := textfile.Read(c.tokenFile)
-	if err != nil {
-		return "", fmt.Errorf("--token-file: %w", err)
-	}
-	words := strings.Fields(string(text))
-	if len(words) != 1 {
-		return "", fmt.Errorf("--token-file: %s must hold one token and nothing else", c.tokenFile)
-	}
-	return words[0], nil
-}
-
 func (c *connection) httpClient() (*http.Client, error) {
-	config := new(tls.Config)
+	security := new(tls.Config)
 	if c.caFile != "" {
 		authorities, err := textfile.Read(c.caFile)
 		if err != nil {
 			return nil, fmt.Errorf("--ca-file: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		if security.RootCAs = x509.NewCertPool(); !security.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, fmt.Errorf("--ca-file: %s holds no certificate in PEM form", c.caFile)
 		}
 	}
@@ -86,9 +68,9 @@ func (c *connection) httpClient() (*http.Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--cert-file and --key-file: %w", err)
 		}
-		config.Certificates = []tls.Certificate{certificate}
+		security.Certificates = []tls.Certificate{certificate}
 	}
-	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config}}, nil
+	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: security}}, nil
 }
 
 func (c *connection) certificate() (tls.Certificate, error) {

@@ -39,6 +39,7 @@ func addChoiceFlag[Word ~string](cmd *cobra.Command, into *Word, name, usage str
 		*into = Word(text)
 		return nil
 	})
+	config.NoVariable(cmd.Flags(), name)
 	// It fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }

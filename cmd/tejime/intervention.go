@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/term"
 )
 
@@ -24,11 +25,29 @@ func (i *intervention) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&i.note.Reason, "reason", "", "`TEXT` for the history that says why")
 	cmd.Flags().StringVar(&i.note.By, "by", "", "your `NAME` for the history, if no token gives it (default: your login)")
 	cmd.Flags().BoolVarP(&i.yes, "yes", "y", false, "do not ask before acting; without a terminal nothing is asked")
+	config.NoVariable(cmd.Flags(), "reason", "yes")
 	cmd.PreRun = func(*cobra.Command, []string) {
 		if me, err := user.Current(); err == nil && i.note.By == "" {
 			i.note.By = me.Username
 		}
 	}
+}
+
+// requireReason refuses "...", which stands there in the commands that are suggested.
+func (i *intervention) requireReason(cmd *cobra.Command) error {
+	if strings.Trim(i.note.Reason, ". \t") == "" {
+		return usageError(cmd, "say how you know with --reason, which is kept on record")
+	}
+	return nil
+}
+
+// attest returns nil once the operator has given a reason for a step that is
+// final, and has confirmed it.
+func (i *intervention) attest(ctx context.Context, r *session, question string) error {
+	if err := i.requireReason(r.cmd); err != nil || !i.asks(r) {
+		return err
+	}
+	return r.confirm(ctx, "This cannot be taken back. "+question)
 }
 
 // asks reports whether there is a person to ask.

@@ -54,11 +54,10 @@ func newOrderCommand(flags *clientFlags, decision, short string) *cobra.Command 
 		if len(ids) == 0 {
 			return usageError(cmd, "ID is missing")
 		}
-		word, err := operator.attest(ctx, r, fmt.Sprintf("Have %s %s?", term.Shorten(strings.Join(ids, ", "), 200), decision))
-		if err != nil {
+		if err := operator.attest(ctx, r, fmt.Sprintf("Have %s %s?", term.Shorten(strings.Join(ids, ", "), 200), decision)); err != nil {
 			return err
 		}
-		body, _ := json.Marshal(wire.Reconciliation{Decision: decision, Attestation: word}) // strings
+		body, _ := json.Marshal(wire.Reconciliation{Decision: decision, Attestation: operator.attestation()}) // strings
 		for _, id := range ids {
 			t, err := ask[wire.Transaction](ctx, &flags.connection, http.MethodPost, "/v1/transactions/"+wire.Escape(id)+"/reconcile", body)
 			if err == nil && r.json {
@@ -80,11 +79,10 @@ func newEndRestoreCommand(flags *clientFlags) *cobra.Command {
 	cmd := &cobra.Command{Use: "end --reason TEXT", Short: "End the restore, once nothing is frozen", Args: operands()}
 	operator.addFlags(cmd)
 	cmd.RunE = flags.run(func(ctx context.Context, r *session, _ []string) error {
-		word, err := operator.attest(ctx, r, "Let old records, markers and barrier rows be purged again?")
-		if err != nil {
+		if err := operator.attest(ctx, r, "Let old records, markers and barrier rows be purged again?"); err != nil {
 			return err
 		}
-		body, _ := json.Marshal(word) // strings
+		body, _ := json.Marshal(operator.attestation()) // strings
 		status, err := ask[wire.Restore](ctx, &flags.connection, http.MethodPost, "/v1/restore/end", body)
 		if err != nil {
 			return err
@@ -94,15 +92,8 @@ func newEndRestoreCommand(flags *clientFlags) *cobra.Command {
 	return cmd
 }
 
-// attest returns the operator's word, once a person has confirmed it.
-func (i *intervention) attest(ctx context.Context, r *session, question string) (word wire.Attestation, err error) {
-	switch {
-	case strings.TrimSpace(i.note.Reason) == "":
-		err = usageError(r.cmd, "say what you have checked with --reason, which is kept on record")
-	case i.asks(r):
-		err = r.confirm(ctx, "This cannot be taken back. "+question)
-	}
-	return wire.Attestation{Reason: i.note.Reason, By: i.note.By}, err
+func (i *intervention) attestation() wire.Attestation {
+	return wire.Attestation{Reason: i.note.Reason, By: i.note.By}
 }
 
 func (r *session) printRestore(status wire.Restore) error {

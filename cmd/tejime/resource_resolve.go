@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -37,15 +36,11 @@ A branch that the log does explain is refused, with the exit code 7.`,
 
 func (s *resourceResolve) run(ctx context.Context, r *session, args []string) error {
 	name, xid := args[0], args[1]
-	switch {
-	case s.decision == "":
+	if s.decision == "" {
 		return usageError(r.cmd, "say what to do, with --decision commit or --decision rollback")
-	case strings.TrimSpace(s.note.Reason) == "":
-		return usageError(r.cmd, "say how you know with --reason, which is kept on record")
-	case s.asks(r):
-		if err := r.confirm(ctx, fmt.Sprintf("This cannot be taken back. Have %s %s %s?", name, s.decision, xid)); err != nil {
-			return err
-		}
+	}
+	if err := s.attest(ctx, r, fmt.Sprintf("Have %s %s %s?", name, s.decision, xid)); err != nil {
+		return err
 	}
 	record, err := r.client.ResolvePrepared(ctx, name, xid, s.decision, s.note)
 	switch {

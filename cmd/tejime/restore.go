@@ -12,6 +12,7 @@ import (
 
 	"github.com/tejime/tejime/internal/backup"
 	"github.com/tejime/tejime/internal/clock"
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/term"
 )
@@ -54,6 +55,7 @@ go on with "tejime reconcile".`,
 			return err
 		})
 	flags.DurationVar(&s.options.MaxJump, "clock-max-jump", clock.DefaultMaxJump, "how far the wall clock may be ahead of the backup")
+	config.NoVariable(flags, "verify", "source-retired", "clock-after")
 	addJSONFlag(flags, &s.json)
 	return cmd
 }

@@ -53,7 +53,7 @@ func TestTimeDaemonPublishesForNowAndStatus(t *testing.T) {
 	defer stop()
 	ended := make(chan error, 1)
 	go func() {
-		_, err := runTimeCommand(ctx, "daemon", "--server", conn.LocalAddr().String(), "--dir", dir, "--cluster-secret-file", secretFile)
+		_, err := runTimeCommand(ctx, "daemon", "--server", conn.LocalAddr().String(), "--dir", dir, "--clock-secret-file", secretFile, "--cluster-secret", "another")
 		ended <- err
 	}()
 	var now wire.Time

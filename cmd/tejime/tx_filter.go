@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/config"
 )
 
 // addFilterFlags adds the flags that select transactions.
@@ -41,6 +42,7 @@ func addFilterFlags(cmd *cobra.Command, filter *tejime.Filter) {
 	}
 	flags.Func("since", "only those begun at or after `TIME`: an age such as 90m or 2d, a local date or time, or RFC 3339", moment(&filter.Since))
 	flags.Func("until", "only those begun before `TIME`", moment(&filter.Until))
+	config.NoVariable(flags, "attention", "label", "since", "until")
 }
 
 // parseMoment reads an age or a time. One with no zone is in that of now.

@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/term"
 )
 
@@ -44,6 +44,7 @@ another, nothing changes and the exit code is 7.`,
 	addChoiceFlag(cmd, &s.operation, "operation", "the operation that you checked, by default the current one",
 		tejime.OpAction, tejime.OpCompensate, tejime.OpTry, tejime.OpConfirm, tejime.OpCancel, tejime.OpPrepare, tejime.OpCommit, tejime.OpRollback)
 	cmd.Flags().StringVar(&s.result, "result", "", "the participant's answer as `JSON`, if later steps take inputs from it")
+	config.NoVariable(cmd.Flags(), "result")
 	return cmd
 }
 
@@ -79,16 +80,13 @@ func (s *txResolve) resolution(cmd *cobra.Command) (tejime.Resolution, error) {
 	switch {
 	case s.outcome == "":
 		return resolution, usageError(cmd, "say how the operation ended, with --outcome done or --outcome refused")
-	// "..." is what stands there in the command that "show" suggests.
-	case strings.Trim(s.note.Reason, ". \t") == "":
-		return resolution, usageError(cmd, "say how you know with --reason, which is kept in the history")
 	case s.result == "":
 	case !json.Valid([]byte(s.result)):
 		return resolution, usageError(cmd, `--result is not JSON; write it like '{"id": "ch_81"}'`)
 	default:
 		resolution.Result = json.RawMessage(s.result)
 	}
-	return resolution, nil
+	return resolution, s.requireReason(cmd)
 }
 
 func branchNames(t *tejime.Transaction) []string {

@@ -6,24 +6,36 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/pflag"
-
-	"github.com/tejime/tejime/internal/textfile"
 )
 
 // The annotations of a flag.
 const (
-	originsKey = "origins" // one for each value that was not on the command line
-	twinKey    = "twin"    // the flag that gives the same setting in another way
+	originsKey    = "origins" // one for each value that was not on the command line
+	twinKey       = "twin"    // the flag that gives the same setting in another way
+	noVariableKey = "no-variable"
 )
 
-// Variable returns the name of a flag's variable.
-func Variable(flag string) string {
+// variable returns the name of a flag's variable.
+func variable(flag string) string {
 	return "TEJIME_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// NoVariable is for the flags that say what one command is to do. A variable left
+// in a shell must not pick its transactions or answer for its operator.
+func NoVariable(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		annotate(flags.Lookup(name), noVariableKey, "")
+	}
+}
+
+func annotate(flag *pflag.Flag, key, value string) {
+	if flag.Annotations == nil {
+		flag.Annotations = map[string][]string{}
+	}
+	flag.Annotations[key] = append(flag.Annotations[key], value)
 }
 
 // FromEnvironment sets each flag that was not given from its variable. A
@@ -31,9 +43,9 @@ func Variable(flag string) string {
 func FromEnvironment(flags *pflag.FlagSet, getenv func(string) string) error {
 	var errs []error
 	for _, flag := range open(flags) {
-		name := Variable(flag.Name)
+		name := variable(flag.Name)
 		text := getenv(name)
-		if text == "" {
+		if text == "" || flag.Annotations[noVariableKey] != nil {
 			continue
 		}
 		values := []string{text}
@@ -78,10 +90,8 @@ func set(flag *pflag.Flag, value, origin string) error {
 	if flag.Value.Set(value) != nil {
 		return fmt.Errorf("%s: write %s", origin, example(flag.Value.Type()))
 	}
-	if flag.Annotations == nil {
-		flag.Annotations = map[string][]string{}
-	}
-	flag.Changed, flag.Annotations[originsKey] = true, append(flag.Annotations[originsKey], origin)
+	flag.Changed = true
+	annotate(flag, originsKey, origin)
 	return nil
 }
 
@@ -122,49 +132,4 @@ func Each(flags *pflag.FlagSet, name string, use func(string) error) error {
 		}
 	}
 	return nil
-}
-
-// AddSecret defines the flags NAME and NAME-file, for [Secret] to read.
-func AddSecret(flags *pflag.FlagSet, name, usage string) {
-	file := name + "-file"
-	flags.String(name, "", usage)
-	flags.String(file, "", "a `FILE` that holds --"+name+", since other users can see flags")
-	flags.Lookup(name).Annotations = map[string][]string{twinKey: {file}}
-	flags.Lookup(file).Annotations = map[string][]string{twinKey: {name}}
-}
-
-// Secret returns what was given for either flag of [AddSecret].
-func Secret(flags *pflag.FlagSet, name string) (string, error) {
-	secret, file := flags.Lookup(name).Value.String(), flags.Lookup(name+"-file").Value.String()
-	switch {
-	case file == "":
-		return secret, nil
-	case secret != "":
-		return "", Blame(flags, name, fmt.Errorf("%s-file is set too; keep one", name))
-	}
-	secret, err := readSecret(file)
-	if err != nil {
-		return "", Blame(flags, name+"-file", err)
-	}
-	return secret, nil
-}
-
-func readSecret(path string) (string, error) {
-	text, err := textfile.Read(path)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", fmt.Errorf("cannot read %s: %w", harmless(filepath.Base(path), path), failure.Err)
-	}
-	secret := strings.TrimSpace(string(text))
-	if err == nil && (secret == "" || strings.Contains(secret, "\n")) {
-		return "", fmt.Errorf("%s must hold one line, with the value and nothing else", path)
-	}
-	return secret, err
-}
-
-// harmless returns shown, unless name looks like a secret in the wrong place.
-func harmless(name, shown string) string {
-	if len(name) >= 16 && strings.ContainsAny(name, "0123456789@") || len(name) > 64 {
-		return "(not shown)"
-	}
-	return shown
 }

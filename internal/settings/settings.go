@@ -24,6 +24,8 @@ type Settings struct {
 	node                server.Config
 	file                string
 	logFormat, logLevel string
+
+	signingKey, clusterSecret, clockSecret config.Secret
 }
 
 // New defines the flags. One whose value is called FILE or DIR is a path, which
@@ -34,8 +36,8 @@ func New(flags *pflag.FlagSet) *Settings {
 	flags.StringVar(&s.file, "config", "", "a YAML `FILE` whose keys are the names of these flags")
 	s.addNodeFlags(&s.node)
 	s.addAccessFlags(&s.node)
-	flags.StringVar(&s.logFormat, "log-format", "text", "text or json")
-	flags.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&s.logFormat, "log-format", "text", "the `FORMAT` of the log: text or json")
+	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
 	flags.StringVar(&s.node.OTLPEndpoint, "otlp-endpoint", "", "the `URL` of a collector of traces, such as http://127.0.0.1:4318")
 	flags.StringVar(&s.node.AttentionWebhook, "attention-webhook", "", "a `URL` to tell when a transaction needs attention")
 	return s
@@ -46,7 +48,7 @@ func (s *Settings) addNodeFlags(c *server.Config) {
 	flags.StringVar(&c.Listen, "listen", c.Listen, "the `HOST:PORT` for the API and peers (TCP) and for time (UDP)")
 	flags.StringVar(&c.Advertise, "advertise", "", "the `HOST:PORT` at which other nodes reach this one (default: --listen)")
 	flags.StringVar(&c.Data, "data", c.Data, "the `DIR` for this node's files")
-	flags.StringVar(&c.Store, "store", c.Store, "where the log is kept: embedded, raft or a postgres:// `URL`")
+	flags.StringVar(&c.Store, "store", c.Store, "the `STORE` of transactions: embedded, raft or a postgres:// URL")
 	flags.StringSliceVar(&c.Peers, "peers", nil, "with --store raft, the `HOST:PORT` of every node")
 	flags.StringArray("resource", nil, "a database for 2PC, as `NAME=URL`; repeat it for each")
 	flags.StringArray("relay", nil, "start the transactions in the outbox at this database `URL`; 'URL=>SINK-URL' also delivers its other events")
@@ -62,9 +64,9 @@ func (s *Settings) addNodeFlags(c *server.Config) {
 func (s *Settings) addAccessFlags(c *server.Config) {
 	flags := s.flags
 	flags.StringArray("tokens", nil, "who may use the API, as `NAME:ROLE:SECRET` with the role reader, client or operator; repeat it for each")
-	config.AddSecret(flags, "signing-key", "the `KEY` that signs calls to participants")
-	config.AddSecret(flags, "cluster-secret", "the `SECRET` by which nodes and time daemons know each other")
-	config.AddSecret(flags, "clock-secret", "a `SECRET` to give time daemons in place of the cluster's")
+	s.signingKey = config.AddSecret(flags, "signing-key", "the `KEY` that signs calls to participants")
+	s.clusterSecret = config.AddSecret(flags, "cluster-secret", "the `SECRET` by which nodes and time daemons know each other")
+	s.clockSecret = config.AddSecret(flags, "clock-secret", "a `SECRET` to give time daemons in place of the cluster's")
 	flags.StringArray("allow-participant", nil, "a `HOST`, HOST:PORT, *.DOMAIN or network that the node may call; repeat it for each")
 	flags.StringArray("allow-host", nil, "a further `NAME` under which the node is reached; repeat it for each")
 	flags.StringVar(&c.TLS.Cert, "tls-cert", "", "a PEM `FILE` with the node's certificate, which turns TLS on")
@@ -86,9 +88,9 @@ func (s *Settings) Load(getenv func(string) string, log io.Writer) (server.Confi
 	}
 	c := &s.node
 	err := errors.Join(
-		s.secret("signing-key", &c.SigningKey),
-		s.secret("cluster-secret", &c.ClusterSecret),
-		s.secret("clock-secret", &c.ClockSecret),
+		readInto(s.signingKey, &c.SigningKey),
+		readInto(s.clusterSecret, &c.ClusterSecret),
+		readInto(s.clockSecret, &c.ClockSecret),
 		config.Each(s.flags, "tokens", s.addToken),
 		config.Each(s.flags, "resource", s.addResource),
 		config.Each(s.flags, "relay", appendTo(&c.Relays, server.ParseRelay)),
@@ -110,8 +112,8 @@ func (s *Settings) Locate(err error) error {
 	return err
 }
 
-func (s *Settings) secret(name string, into *string) (err error) {
-	*into, err = config.Secret(s.flags, name)
+func readInto(secret config.Secret, into *string) (err error) {
+	*into, err = secret.Read()
 	return err
 }
 
