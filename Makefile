@@ -7,6 +7,7 @@ TESTFLAGS ?=
 BENCH ?= .
 SEED ?= 1
 SEEDS ?= 100
+DURATION ?= 20m
 # A count, since with a duration Go sometimes reports its own deadline as a failure.
 FUZZTIME ?= 100000x
 VERSION ?= $(shell git describe --tags --always --dirty)
@@ -15,16 +16,21 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # The product has no C in it, and links faster so. Only the race detector needs it.
 export CGO_ENABLED := $(if $(findstring -race,$(TESTFLAGS)),1,0)
 
-.PHONY: build test lint cross bench sim dist fuzz
+GOTEST := TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test
+
+.PHONY: build programs test lint cross bench sim dist faults fuzz
 
 # The binary, as bin/tejime.
 build:
 	go build -o bin/tejime ./cmd/tejime
 
-# Every test, on real databases and brokers. Installs those that it may.
-test: build
+# The databases and brokers that tests run on. Installs those that it may.
+programs:
 	@bash scripts/install-test-programs.sh
-	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -json -count=1 -timeout=12m $(TESTFLAGS) $(PKG) | go run ./scripts/testreport
+
+# Every test.
+test: build programs
+	$(GOTEST) -json -count=1 -timeout=12m $(TESTFLAGS) $(PKG) | go run ./scripts/testreport
 
 lint:
 	go vet $(PKG)
@@ -39,9 +45,8 @@ cross:
 	GOOS=windows GOARCH=amd64 go vet $(PKG)
 
 # One package at a time, so that benchmarks do not disturb each other.
-bench: build
-	@bash scripts/install-test-programs.sh
-	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -p=1 -run='^$$' -bench='$(BENCH)' -benchmem -timeout=1h $(TESTFLAGS) $(PKG)
+bench: build programs
+	$(GOTEST) -p=1 -run='^$$' -bench='$(BENCH)' -benchmem -timeout=1h $(TESTFLAGS) $(PKG)
 
 # The deterministic simulator. A failure prints its seed: make sim SEED=that SEEDS=1
 sim:
@@ -53,14 +58,8 @@ dist:
 
 # The fault campaign on real processes, on both shared stores side by side unless
 # one is named: make faults STORE=raft DURATION=5m SEED=7. It needs Linux.
-DURATION ?= 20m
-# The product has no C in it, and links faster so. Only the race detector needs it.
-export CGO_ENABLED := $(if $(findstring -race,$(TESTFLAGS)),1,0)
-
-.PHONY: faults
-faults: build
-	@bash scripts/install-test-programs.sh
-	TEJIME_TEST_BINARY="$(CURDIR)/bin/tejime" go test -v -count=1 -parallel=2 -timeout=0 -run='TestCampaign/$(STORE)' ./internal/faults -faults.duration=$(DURATION) -faults.seed=$(SEED)
+faults: build programs
+	$(GOTEST) -v -count=1 -parallel=2 -timeout=0 -run='TestCampaign/$(STORE)' ./internal/faults -faults.duration=$(DURATION) -faults.seed=$(SEED)
 
 # Go fuzzes one target at a time. A finding lands in testdata, and is then an ordinary test.
 fuzz:
