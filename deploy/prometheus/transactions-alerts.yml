@@ -2,7 +2,7 @@ groups:
   - name: tejime-transactions
     rules:
       - alert: TejimeNeedsAttention
-        expr: tejime_transactions_attention > 0 or increase(tejime_attention_raised_total[15m]) > 0
+        expr: tejime_transactions_needing_attention > 0 or increase(tejime_attention_raised_total[15m]) > 0
         for: 5m
         labels:
           severity: warning
@@ -47,7 +47,7 @@ groups:
           action: >-
             If tejime_host_calls_queued is high for one host, mend or scale that participant. Otherwise add nodes or CPU.
       - alert: TejimeStoreSlow
-        expr: histogram_quantile(0.99, sum by (instance, le) (rate(tejime_store_write_seconds_bucket[5m]))) > 0.5
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(tejime_store_write_duration_seconds_bucket[5m]))) > 0.5
         for: 5m
         labels:
           severity: warning

@@ -3,7 +3,7 @@ rule_files: [transactions-alerts.yml]
 tests:
   - interval: 1m
     input_series:
-      - {series: 'tejime_transactions_attention{instance="a"}', values: 0x10 1x20}
+      - {series: 'tejime_transactions_needing_attention{instance="a"}', values: 0x10 1x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: TejimeNeedsAttention}
       - eval_time: 25m
@@ -68,9 +68,9 @@ tests:
                 If tejime_host_calls_queued is high for one host, mend or scale that participant. Otherwise add nodes or CPU.
   - interval: 1m
     input_series:
-      - {series: 'tejime_store_write_seconds_bucket{instance="a",le="0.1"}', values: 0+60x10 600x20}
-      - {series: 'tejime_store_write_seconds_bucket{instance="a",le="2"}', values: 0+60x30}
-      - {series: 'tejime_store_write_seconds_bucket{instance="a",le="+Inf"}', values: 0+60x30}
+      - {series: 'tejime_store_write_duration_seconds_bucket{instance="a",le="0.1"}', values: 0+60x10 600x20}
+      - {series: 'tejime_store_write_duration_seconds_bucket{instance="a",le="2"}', values: 0+60x30}
+      - {series: 'tejime_store_write_duration_seconds_bucket{instance="a",le="+Inf"}', values: 0+60x30}
     alert_rule_test:
       - {eval_time: 9m, alertname: TejimeStoreSlow}
       - eval_time: 25m

@@ -19,7 +19,7 @@ func Gauges(stats func() engine.Stats, ready func() error) prometheus.Collector 
 		gauge("tejime_ready", "1 while the node is able to commit.", oneIf(ready() == nil))
 		gauge("tejime_partitions_owned", "Partitions that this node drives.", float64(s.Partitions))
 		gauge("tejime_transactions_unfinished", "Transactions that this node has yet to finish.", float64(s.Unfinished))
-		gauge("tejime_transactions_attention", "Unfinished transactions of this node that need an operator.", float64(s.Attention))
+		gauge("tejime_transactions_needing_attention", "Unfinished transactions of this node that need an operator.", float64(s.Attention))
 		gauge("tejime_oldest_unfinished_seconds", "Age of this node's oldest unfinished transaction, which pins the horizon.", s.OldestAge.Seconds())
 
 		for _, host := range s.Hosts[:min(len(s.Hosts), maxHosts)] {

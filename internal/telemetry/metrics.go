@@ -45,7 +45,7 @@ func NewRecorder(registry prometheus.Registerer, logger *slog.Logger) *Recorder 
 		duration:     histogram("tejime_transaction_duration_seconds", "From a transaction's beginning to its end.", time.Millisecond, "mode"),
 		callDuration: histogram("tejime_call_duration_seconds", "From sending a call to its reply or timeout.", 250*time.Microsecond, "op"),
 	}
-	r.writeDuration = histogram("tejime_store_write_seconds",
+	r.writeDuration = histogram("tejime_store_write_duration_seconds",
 		"From asking for a write until it is durable.", 50*time.Microsecond).WithLabelValues().(prometheus.Histogram)
 	r.commitWait = histogram("tejime_commit_wait_seconds",
 		"How long the clock held a commit back after its write.", 10*time.Microsecond).WithLabelValues().(prometheus.Histogram)
