@@ -13,17 +13,6 @@ import (
 
 func noon() time.Time { return time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC) }
 
-func TestSpan(t *testing.T) {
-	for d, want := range map[time.Duration]string{
-		0: "0s", 12345: "12.3µs", -1500 * time.Microsecond: "−1.5ms", 1234567890: "1.23s",
-		90500 * time.Millisecond: "1m31s", 2 * time.Minute: "2m", 61 * time.Minute: "1h1m", 50 * time.Hour: "2d2h",
-	} {
-		if got := span(d); got != want {
-			t.Errorf("span(%d) = %q, want %q", d, got, want)
-		}
-	}
-}
-
 func TestRatesOfASampleThatDoesNotReachBack(t *testing.T) {
 	var sample []run
 	for i := range 100 {

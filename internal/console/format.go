@@ -1,7 +1,6 @@
 package console
 
 import (
-	"fmt"
 	"html/template"
 	"io/fs"
 	"math"
@@ -12,12 +11,13 @@ import (
 	"time"
 
 	"github.com/tejime/tejime/internal/term"
+	"github.com/tejime/tejime/internal/txview"
 )
 
 // parseTemplates joins each page to the layout and the parts that pages share.
 func parseTemplates() map[string]*template.Template {
 	shared := template.Must(template.New("").Funcs(template.FuncMap{
-		"link": link, "span": span, "seconds": seconds, "count": count, "tone": tone, "words": words, "clean": clean,
+		"link": link, "span": txview.Span, "seconds": seconds, "count": txview.Count, "tone": tone, "words": txview.Words, "clean": clean,
 	}).ParseFS(files, "templates/*.html"))
 	names, _ := fs.Glob(files, "templates/pages/*.html") // the pattern is valid
 	pages := map[string]*template.Template{}
@@ -55,59 +55,16 @@ func (p present) Now() moment           { return p.At(p.now) }
 // A moment is a time as seen from the present.
 type moment struct{ at, now time.Time }
 
-func (m moment) Exact() string { return m.at.Format("2006-01-02T15:04:05.000000000Z") }
+func (m moment) Exact() string { return txview.Exact(m.at) }
 func (m moment) Date() string  { return m.at.Format(time.DateTime + " MST") }
 
-// Clock leaves out today's date.
-func (m moment) Clock() string {
-	if m.at.Format(time.DateOnly) == m.now.UTC().Format(time.DateOnly) {
-		return m.at.Format("15:04:05.000")
-	}
-	return m.at.Format(time.DateTime + ".000")
+func (m moment) Relative() string { return txview.Relative(m.at, m.now) }
+
+func (m moment) Clock() string { return txview.Clock(m.at, m.now.UTC()) }
+
+func seconds(s float64) string {
+	return txview.Span(time.Duration(math.Round(s * float64(time.Second))))
 }
-
-func (m moment) Relative() string {
-	switch ahead := m.at.Sub(m.now).Truncate(time.Second); {
-	case ahead > 0:
-		return "in " + span(ahead)
-	case ahead < 0:
-		return span(-ahead) + " ago"
-	}
-	return "now"
-}
-
-// span writes d with about as much precision as a person wants.
-func span(d time.Duration) string {
-	if d < 0 {
-		return "−" + span(d.Abs())
-	}
-	if hours := int(d.Hours()); hours >= 24 {
-		return fmt.Sprintf("%dd%dh", hours/24, hours%24)
-	} else if hours > 0 {
-		return fmt.Sprintf("%dh%dm", hours, int(d.Minutes())%60)
-	}
-	precision := time.Duration(1) // three digits below a minute
-	for d >= 1000*precision {
-		precision *= 10
-	}
-	if d >= time.Minute {
-		precision = time.Second
-	}
-	return strings.Replace(d.Round(precision).String(), "m0s", "m", 1)
-}
-
-func seconds(s float64) string { return span(time.Duration(math.Round(s * float64(time.Second)))) }
-
-// count writes "1 attempt" or "2 attempts".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
-
-// words turns one of the API's names, such as abort_decided, into words.
-func words(name string) string { return strings.ReplaceAll(name, "_", " ") }
 
 // tone names the colour of a status, an event or a finding.
 func tone(word string) string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/internal/instant"
+	"github.com/tejime/tejime/internal/txview"
 	"github.com/tejime/tejime/internal/wire"
 )
 
@@ -130,8 +131,8 @@ func (v *visit) askResolve(refusal error) error {
 	if t.ResolveLink(b) == "" || b.Operation != operation {
 		return cmp.Or(refusal, conflictf("branch %.128q is no longer waiting on %.16s", name, operation))
 	}
-	page := confirmation{Run: t, Branch: b, Disputed: !pending(b), FirstPhase: firstPhase(operation)}
-	page.MayRefuse = page.FirstPhase && !t.Status.Commits()
+	page := confirmation{Run: t, Branch: b, Disputed: !txview.Pending(b), FirstPhase: txview.FirstPhase(operation)}
+	page.MayRefuse = txview.MayRefuse(t.Transaction, b)
 	return v.confirm("resolve", "Resolve", page, refusal)
 }
 

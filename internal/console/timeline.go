@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tejime/tejime"
+	"github.com/tejime/tejime/internal/txview"
 )
 
 // A timeline draws each branch's events along a lane.
@@ -75,13 +76,13 @@ func laneOf(t run, b *tejime.BranchState, events []tejime.Event, scale scale) la
 	}
 	for _, e := range events {
 		add(e.Operation, mark{
-			X: scale.place(e.Time), Tone: eventTone(e), Title: string(e.Operation) + " " + words(e.Type) + " at " + t.At(e.Time).Clock(),
+			X: scale.place(e.Time), Tone: eventTone(e), Title: string(e.Operation) + " " + txview.Words(e.Type) + " at " + t.At(e.Time).Clock(),
 		})
 	}
 	switch {
 	case !b.NextRetryAt.IsZero():
 		add(b.Operation, mark{X: scale.place(b.NextRetryAt), Tone: "busy", Title: "next retry " + t.At(b.NextRetryAt).Relative(), Ahead: true})
-	case pending(b) && !t.Frozen():
+	case txview.Pending(b) && !t.Frozen():
 		add(b.Operation, mark{X: scale.place(t.now), Tone: "busy", Title: "waiting for " + string(b.Operation), Ahead: true})
 	}
 	return l

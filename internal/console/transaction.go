@@ -10,6 +10,7 @@ import (
 	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/internal/submission"
 	"github.com/tejime/tejime/internal/term"
+	"github.com/tejime/tejime/internal/txview"
 	"github.com/tejime/tejime/internal/wire"
 )
 
@@ -47,7 +48,7 @@ func (r run) Took() string {
 	if r.FinishedAt.IsZero() {
 		return ""
 	}
-	return span(r.FinishedAt.Sub(r.BeganAt))
+	return txview.Span(r.FinishedAt.Sub(r.BeganAt))
 }
 
 // Stuck is the branch that needs attention, if one does.
@@ -58,47 +59,17 @@ func (r run) Stuck() *tejime.BranchState {
 	return r.Branch(r.Attention.Branch)
 }
 
-// Frozen reports whether the run came undecided out of a backup, and waits to be reconciled.
-func (r run) Frozen() bool { return r.Attention != nil && r.Attention.Branch == "" }
-
-// Note says in a line why the run is where it is.
-func (r run) Note() string {
-	var note string
-	switch stuck, calls := r.Stuck(), r.Calls(); {
-	case r.Frozen():
-		note = r.Attention.Detail
-	case stuck != nil && pending(stuck) && stuck.LastError != "":
-		note = stuck.Name + ": " + stuck.LastError // the participant's own words say the most
-	case stuck != nil:
-		note = stuck.Name + ": " + r.Attention.Detail
-	case r.Reason != nil:
-		note = r.Reason.String()
-	case len(calls) > 0:
-		note = "waiting for " + calls[0].Name
-	case r.Open && !r.Status.Decided():
-		note = "its caller has yet to commit or abort"
-	}
-	return term.Shorten(note, noteLength)
-}
+func (r run) Frozen() bool { return txview.Frozen(r.Transaction) }
+func (r run) Note() string { return term.Shorten(txview.Note(r.Transaction), noteLength) }
 
 // Calls are the branches that wait for an answer.
 func (r run) Calls() []tejime.BranchState {
-	return slices.DeleteFunc(slices.Clone(r.Branches), func(b tejime.BranchState) bool { return r.Frozen() || !pending(&b) })
-}
-
-func pending(b *tejime.BranchState) bool {
-	// A branch is still called prepared while its phase two goes unanswered.
-	confirming := b.Status == tejime.BranchPrepared && !firstPhase(b.Operation)
-	return b.Status == tejime.BranchRunning || b.Status == tejime.BranchUndoing || confirming
-}
-
-func firstPhase(op tejime.Op) bool {
-	return op == tejime.OpAction || op == tejime.OpTry || op == tejime.OpPrepare
+	return slices.DeleteFunc(slices.Clone(r.Branches), func(b tejime.BranchState) bool { return r.Frozen() || !txview.Pending(&b) })
 }
 
 // ResolveLink is empty for a branch of which an operator has nothing to say.
 func (r run) ResolveLink(b *tejime.BranchState) string {
-	if b == nil || b.Operation == "" || r.Frozen() || !pending(b) && b != r.Stuck() {
+	if b == nil || b.Operation == "" || r.Frozen() || !txview.Pending(b) && b != r.Stuck() {
 		return ""
 	}
 	return r.LinkTo("resolve", "branch", b.Name, "operation", string(b.Operation))
@@ -148,8 +119,7 @@ type result struct {
 }
 
 func resultOf(b *tejime.BranchState) *result {
-	// A refusal's body is in its last error.
-	if !b.HasResult() || string(b.Result) == "{}" || b.Status == tejime.BranchRefused && b.LastError != "" {
+	if !txview.ShowsResult(b) {
 		return nil
 	}
 	text, long := []byte(b.Result), len(b.Result) > shortResultBytes

@@ -18,7 +18,7 @@ func (v View) advice(t *tejime.Transaction) {
 		v.Out.Line(term.Plain.Of("  " + when))
 		v.Out.Line(term.Cyan.Of("    " + command))
 	}
-	if a.Branch == "" { // a restore has frozen the whole transaction
+	if Frozen(t) {
 		suggest("To see the evidence, and have it commit, abort or resume:", v.command("tejime reconcile", nil))
 		return
 	}
@@ -30,20 +30,13 @@ func (v View) advice(t *tejime.Transaction) {
 			return v.Command("resolve", []string{t.ID, b.Name}, "--operation", string(b.Operation), "--outcome", string(outcome), "--reason", "...")
 		}
 		suggest("If you have checked that "+string(b.Operation)+" took effect, or have done its work by hand:", resolve(tejime.Done))
-		if mayRefuse(t, b) {
+		if MayRefuse(t, b) {
 			suggest("If you have checked that it took no effect and never will:", resolve(tejime.Refused))
 		}
 	}
 	if t.Abortable {
 		suggest("To give up, and undo what has been done:", v.Command("abort", []string{t.ID}, "--reason", "..."))
 	}
-}
-
-// mayRefuse reports whether b is in a first phase, the only kind that can end
-// in a refusal.
-func mayRefuse(t *tejime.Transaction, b *tejime.BranchState) bool {
-	firstPhase := []tejime.Op{tejime.OpAction, tejime.OpTry, tejime.OpPrepare}
-	return slices.Contains(firstPhase, b.Operation) && !t.Status.Commits()
 }
 
 // Command returns a "tejime tx" command line that is safe to paste into a shell.

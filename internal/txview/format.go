@@ -1,48 +1,61 @@
 package txview
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
-// moment is t on the clock and from now.
-func (v View) moment(t time.Time) string {
-	return fmt.Sprintf("%s (%s)", t.In(v.Now.Location()).Format(dateLayout+" MST"), v.relative(t))
+// Span writes d with about as much precision as a person wants.
+func Span(d time.Duration) string {
+	if d < 0 {
+		return "−" + Span(d.Abs())
+	}
+	if hours := int(d.Hours()); hours >= 24 {
+		return fmt.Sprintf("%dd%dh", hours/24, hours%24)
+	} else if hours > 0 {
+		return fmt.Sprintf("%dh%dm", hours, int(d.Minutes())%60)
+	}
+	precision := time.Duration(1) // three digits below a minute
+	for d >= 1000*precision {
+		precision *= 10
+	}
+	if d >= time.Minute {
+		precision = time.Second
+	}
+	return strings.Replace(d.Round(precision).String(), "m0s", "m", 1)
 }
 
-func (v View) relative(t time.Time) string {
-	switch d := t.Sub(v.Now); {
-	case d.Abs() < time.Second:
-		return "now"
-	case d > 0:
-		return "in " + span(d.Truncate(time.Second))
-	default:
-		return span(-d.Truncate(time.Second)) + " ago"
+// Relative writes t as seen from now, to the second.
+func Relative(t, now time.Time) string {
+	switch ahead := t.Sub(now).Truncate(time.Second); {
+	case ahead > 0:
+		return "in " + Span(ahead)
+	case ahead < 0:
+		return Span(-ahead) + " ago"
 	}
+	return "now"
 }
 
-// span writes d with about as much precision as a person wants.
-func span(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= day:
-		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
-	case d >= time.Hour:
-		return fmt.Sprintf("%dh%dm", d/time.Hour, d%time.Hour/time.Minute)
-	case d >= time.Minute:
-		return d.Truncate(time.Second).String()
-	case d >= time.Second:
-		return d.Round(100 * time.Millisecond).String()
+// Clock writes t in now's location, and leaves out today's date.
+func Clock(t, now time.Time) string {
+	if t = t.In(now.Location()); t.Format(time.DateOnly) == now.Format(time.DateOnly) {
+		return t.Format("15:04:05.000")
 	}
-	return d.Round(100 * time.Microsecond).String()
+	return t.Format(time.DateTime + ".000")
 }
 
-func compact(text json.RawMessage) string {
-	var out bytes.Buffer
-	if json.Compact(&out, text) != nil {
-		return string(text)
+// Exact writes t as the API does.
+func Exact(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000000Z") }
+
+// Count writes "1 attempt" or "2 attempts".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
 	}
-	return out.String()
+	return strconv.Itoa(n) + " " + noun
 }
+
+// Words turns one of the API's names, such as abort_decided, into words.
+func Words(name string) string { return strings.ReplaceAll(name, "_", " ") }

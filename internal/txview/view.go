@@ -1,7 +1,10 @@
-// Package txview lays transactions out for a terminal.
+// Package txview puts transactions into words, which the command line and the
+// console share, and lays them out for a terminal.
 package txview
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,10 +15,8 @@ import (
 	"github.com/tejime/tejime/internal/term"
 )
 
+// What a participant said is cut to these lengths; --json has all of it.
 const (
-	dateLayout  = "2006-01-02 15:04:05"
-	exactLayout = "2006-01-02T15:04:05.000000000Z"
-	// What a participant said is cut to these lengths; --json has all of it.
 	cellLength   = 72
 	detailLength = 300
 )
@@ -34,7 +35,7 @@ func (v View) List(transactions []*tejime.Transaction) {
 	rows := [][]term.Span{heading("ID", "MODE", "STATUS", "BEGAN", "NOTE")}
 	for _, t := range transactions {
 		rows = append(rows, []term.Span{
-			term.Plain.Of(t.ID), term.Plain.Of(string(t.Mode)), status(t.Status), term.Plain.Of(v.relative(t.BeganAt)), note(t),
+			term.Plain.Of(t.ID), term.Plain.Of(string(t.Mode)), status(t.Status), term.Plain.Of(Relative(t.BeganAt, v.Now)), note(t),
 		})
 	}
 	v.Out.Table("", rows)
@@ -49,30 +50,18 @@ func heading(names ...string) []term.Span {
 }
 
 func note(t *tejime.Transaction) term.Span {
-	if a := t.Attention; a != nil {
-		cause := attention(a)
-		// With room for little, the participant's own words say the most.
-		if b := t.Branch(a.Branch); b != nil && b.LastError != "" {
-			cause = b.Name + ": " + b.LastError
-		}
-		return term.Red.Of(term.Shorten("needs attention: "+cause, cellLength))
+	style, text := term.Faint, Note(t)
+	if t.Attention != nil {
+		style, text = term.Red, "needs attention: "+text
+	} else if t.Reason != nil {
+		style = term.Plain
 	}
-	if t.Reason != nil {
-		return term.Plain.Of(term.Shorten(t.Reason.String(), cellLength))
-	}
-	for _, b := range t.Branches {
-		if b.Status == tejime.BranchRunning || b.Status == tejime.BranchUndoing {
-			return term.Faint.Of(term.Shorten("waiting for "+b.Name, cellLength))
-		}
-	}
-	return term.Span{}
+	return style.Of(term.Shorten(text, cellLength))
 }
 
-func attention(a *tejime.Attention) string {
-	if a.Branch == "" {
-		return a.Detail
-	}
-	return a.Branch + ": " + a.Detail
+// moment is t on the clock and from now.
+func (v View) moment(t time.Time) string {
+	return fmt.Sprintf("%s (%s)", t.In(v.Now.Location()).Format(time.DateTime+" MST"), Relative(t, v.Now))
 }
 
 // Headline prints a transaction's id, mode and status.
@@ -113,13 +102,13 @@ func (v View) facts(t *tejime.Transaction) [][]term.Span {
 		add("deadline", v.moment(t.Deadline))
 	}
 	if !t.FinishedAt.IsZero() {
-		add("took", span(t.FinishedAt.Sub(t.BeganAt)))
+		add("took", Span(t.FinishedAt.Sub(t.BeganAt)))
 	}
 	if !t.CommitTimestamp.IsZero() {
-		add("commit at", fmt.Sprintf("%s (commit wait %s)", t.CommitTimestamp.UTC().Format(exactLayout), t.CommitWait.Round(time.Microsecond)))
+		add("commit at", fmt.Sprintf("%s (commit wait %s)", Exact(t.CommitTimestamp), Span(t.CommitWait)))
 	}
 	if t.Open && !t.Status.Decided() {
-		add("open", "its caller has yet to commit or abort")
+		add("open", awaitsCaller)
 	}
 	if t.Reason != nil {
 		add("reason", term.Shorten(t.Reason.String(), detailLength))
@@ -149,9 +138,8 @@ func (v View) Branches(t *tejime.Transaction) {
 		if b.Resource != "" {
 			add("resource", b.Resource+", xid "+b.XID)
 		}
-		// A refusal's body is in its last error.
-		if result := compact(b.Result); b.HasResult() && result != "{}" && (b.Status != tejime.BranchRefused || b.LastError == "") {
-			add("result", term.Shorten(result, cellLength))
+		if ShowsResult(&b) {
+			add("result", term.Shorten(compact(b.Result), cellLength))
 		}
 		if b.LastError != "" {
 			add("last error", b.LastError)
@@ -164,28 +152,28 @@ func (v View) Branches(t *tejime.Transaction) {
 }
 
 func attempts(b tejime.BranchState) string {
-	switch b.Attempts {
-	case 0:
+	if b.Attempts == 0 {
 		return string(b.Operation)
-	case 1:
-		return fmt.Sprintf("%s, 1 attempt", b.Operation)
 	}
-	return fmt.Sprintf("%s, %d attempts", b.Operation, b.Attempts)
+	return string(b.Operation) + ", " + Count(b.Attempts, "attempt")
+}
+
+func compact(text json.RawMessage) string {
+	var out bytes.Buffer
+	if json.Compact(&out, text) != nil {
+		return string(text)
+	}
+	return out.String()
 }
 
 func (v View) history(history *tejime.History) {
 	v.Out.Line(term.Bold.Of("History"))
 	var rows [][]term.Span
 	for _, e := range history.Events {
-		when := e.Time.In(v.Now.Location())
-		layout := "15:04:05.000"
-		if when.Format(time.DateOnly) != v.Now.Format(time.DateOnly) {
-			layout = dateLayout + ".000"
-		}
 		rows = append(rows, []term.Span{
-			term.Faint.Of(when.Format(layout)),
+			term.Faint.Of(Clock(e.Time, v.Now)),
 			term.Plain.Of(strings.TrimSpace(e.Branch + " " + string(e.Operation))),
-			term.Plain.Of(strings.ReplaceAll(e.Type, "_", " ")),
+			term.Plain.Of(Words(e.Type)),
 			term.Plain.Of(eventDetail(e)),
 		})
 	}

@@ -59,7 +59,7 @@ func TestList(t *testing.T) {
 	})
 	const want = `ID          MODE  STATUS     BEGAN     NOTE
 注文        tcc   running    now       waiting for seat
-order-1042  saga  aborting   5m0s ago  needs attention: charge: HTTP 422 the card is closed
+order-1042  saga  aborting   5m ago    needs attention: charge: HTTP 422 the card is closed
 old         2pc   committed  2d2h ago
 `
 	if got != want {
@@ -81,6 +81,31 @@ func TestAdviceForAFirstPhaseOffersEveryWayOut(t *testing.T) {
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %s in\n%s", want, got)
+		}
+	}
+}
+
+func TestSpan(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		0: "0s", 12345: "12.3µs", -1500 * time.Microsecond: "−1.5ms", 1234567890: "1.23s",
+		90500 * time.Millisecond: "1m31s", 2 * time.Minute: "2m", 61 * time.Minute: "1h1m", 50 * time.Hour: "2d2h",
+	} {
+		if got := txview.Span(d); got != want {
+			t.Errorf("Span(%d) = %q, want %q", d, got, want)
+		}
+	}
+}
+
+func TestNoteNamesWhatIsAwaited(t *testing.T) {
+	confirming := tejime.BranchState{Name: "seat", Status: tejime.BranchPrepared, Operation: tejime.OpConfirm}
+	contradicted := tejime.BranchState{Name: "seat", Status: tejime.BranchDone, LastError: "an earlier failure"}
+	for want, transaction := range map[string]*tejime.Transaction{
+		"waiting for seat":                      {Status: tejime.Committing, Branches: []tejime.BranchState{confirming}},
+		"its caller has yet to commit or abort": {Status: tejime.Running, Open: true},
+		"seat: later reported refused":          {Attention: &tejime.Attention{Branch: "seat", Detail: "later reported refused"}, Branches: []tejime.BranchState{contradicted}},
+	} {
+		if got := txview.Note(transaction); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

@@ -1,0 +1,62 @@
+package txview
+
+import (
+	"slices"
+
+	"github.com/tejime/tejime"
+)
+
+const awaitsCaller = "its caller has yet to commit or abort"
+
+// Note says in a line why t is where it is, if there is anything to say.
+func Note(t *tejime.Transaction) string {
+	if a := t.Attention; a != nil {
+		if b := t.Branch(a.Branch); b != nil && Pending(b) && b.LastError != "" {
+			return b.Name + ": " + b.LastError // the participant's own words say the most
+		}
+		return attention(a)
+	}
+	if t.Reason != nil {
+		return t.Reason.String()
+	}
+	if i := slices.IndexFunc(t.Branches, func(b tejime.BranchState) bool { return Pending(&b) }); i >= 0 {
+		return "waiting for " + t.Branches[i].Name
+	}
+	if t.Open && !t.Status.Decided() {
+		return awaitsCaller
+	}
+	return ""
+}
+
+func attention(a *tejime.Attention) string {
+	if a.Branch == "" {
+		return a.Detail
+	}
+	return a.Branch + ": " + a.Detail
+}
+
+// Frozen reports whether t came undecided out of a backup, and waits to be reconciled.
+func Frozen(t *tejime.Transaction) bool { return t.Attention != nil && t.Attention.Branch == "" }
+
+// Pending reports whether b waits for an answer.
+func Pending(b *tejime.BranchState) bool {
+	// A branch is still called prepared while its phase two goes unanswered.
+	confirming := b.Status == tejime.BranchPrepared && !FirstPhase(b.Operation)
+	return b.Status == tejime.BranchRunning || b.Status == tejime.BranchUndoing || confirming
+}
+
+// FirstPhase reports whether op is one that a participant votes with.
+func FirstPhase(op tejime.Op) bool {
+	return op == tejime.OpAction || op == tejime.OpTry || op == tejime.OpPrepare
+}
+
+// MayRefuse reports whether b's operation can still end in a refusal.
+func MayRefuse(t *tejime.Transaction, b *tejime.BranchState) bool {
+	return FirstPhase(b.Operation) && !t.Status.Commits()
+}
+
+// ShowsResult reports whether b's result is worth the room. A refusal's body is
+// in its last error.
+func ShowsResult(b *tejime.BranchState) bool {
+	return b.HasResult() && string(b.Result) != "{}" && (b.Status != tejime.BranchRefused || b.LastError == "")
+}
