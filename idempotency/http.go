@@ -213,6 +213,6 @@ func writeResult(w http.ResponseWriter, result Result) {
 	if result.Replayed {
 		w.Header().Set(HeaderReplayed, "true")
 	}
-	w.WriteHeader(max(result.Status, http.StatusOK))
+	w.WriteHeader(max(result.StatusCode, http.StatusOK))
 	_, _ = w.Write(result.Body) // a client that has gone asks again
 }

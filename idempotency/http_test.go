@@ -47,7 +47,7 @@ func testReplay[Tx any](t *testing.T, db testenv.Target[Tx]) {
 	if again.Header().Del(idempotency.HeaderReplayed); !reflect.DeepEqual(again.Header(), first.Header()) {
 		t.Errorf("replayed the headers %q, want %q", again.Header(), first.Header())
 	}
-	if found, err := keys.Lookup(t.Context(), "alice", `a"b`); err != nil || found.Status != http.StatusCreated || string(found.Body) != body {
+	if found, err := keys.Lookup(t.Context(), "alice", `a"b`); err != nil || found.StatusCode != http.StatusCreated || string(found.Body) != body {
 		t.Errorf("looked up %+v, %v", found, err)
 	}
 	l.expectEffects(1)

@@ -25,14 +25,12 @@ import (
 	"github.com/tejime/tejime/sqldb"
 )
 
-// The defaults of [Config].
 const (
-	DefaultRetention = 24 * time.Hour
-	DefaultTimeout   = 30 * time.Second
-	DefaultMaxBytes  = 1 << 20
+	defaultRetention = 24 * time.Hour
+	defaultTimeout   = 30 * time.Second
+	defaultMaxBytes  = 1 << 20
+	maxTimeout       = 24 * time.Hour
 )
-
-const maxTimeout = 24 * time.Hour
 
 var (
 	// ErrInFlight means that the operation is running now. Ask again later.
@@ -49,13 +47,13 @@ var (
 
 // Config sets up [Keys]. The zero value has the defaults.
 type Config struct {
-	// Retention is how long a result is kept at least. Make it longer than any
-	// client goes on retrying: after it, the key starts a new operation.
+	// Retention is how long a result is kept at least; zero means 24 hours. After
+	// it the key starts a new operation, so make it longer than any client retries.
 	Retention time.Duration
-	// Timeout bounds an operation. It is also how long PostgreSQL and MySQL wait
-	// for a holder that has fallen silent before they free its key.
+	// Timeout bounds an operation; zero means 30 seconds. PostgreSQL and MySQL
+	// wait as long for a holder that has fallen silent, and then free its key.
 	Timeout time.Duration
-	// MaxBytes bounds the body of an HTTP request, and of any result.
+	// MaxBytes bounds the body of an HTTP request, and of any result; zero means 1 MiB.
 	MaxBytes int64
 	// Isolation is the level of the transactions that Keys begins.
 	Isolation sql.IsolationLevel
@@ -76,9 +74,9 @@ type Operation struct {
 // A Result is the answer to an operation, the first time and every time after.
 type Result struct {
 	Body []byte
-	// Status and Header are those of an HTTP response. Other uses may leave them out.
-	Status int
-	Header http.Header
+	// StatusCode and Header are those of an HTTP response. Other uses may leave them out.
+	StatusCode int
+	Header     http.Header
 	// Refused has the answer remembered and the operation's writes undone.
 	Refused bool
 	// Replayed is set by [Keys] on a result that comes from the record.
@@ -103,14 +101,17 @@ type Keys[Tx any] struct {
 
 // New returns the keys kept in db. It does not connect.
 func New[Tx any](db sqldb.DB[Tx], config Config) (*Keys[Tx], error) {
+	if err := sqldialect.DB[Tx](db).Check(); err != nil {
+		return nil, fmt.Errorf("idempotency: %w", err)
+	}
 	if config.Retention < 0 || config.MaxBytes < 0 || config.Timeout < 0 || config.Timeout > maxTimeout {
 		return nil, fmt.Errorf("idempotency: Retention, MaxBytes and Timeout must not be negative, nor Timeout over %s", maxTimeout)
 	}
-	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	config.MaxBytes = cmp.Or(config.MaxBytes, DefaultMaxBytes)
+	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
+	config.MaxBytes = cmp.Or(config.MaxBytes, defaultMaxBytes)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	k := &Keys[Tx]{db: sqldialect.DB[Tx](db), config: config}
-	k.table = retention.New(k.db, "tejime_idempotency", "scope, idempotency_key", cmp.Or(config.Retention, DefaultRetention), config.Logger)
+	k.table = retention.New(k.db, "tejime_idempotency", "scope, idempotency_key", cmp.Or(config.Retention, defaultRetention), config.Logger)
 	return k, nil
 }
 

@@ -16,8 +16,8 @@ type recorder struct {
 func (r *recorder) Header() http.Header { return r.header }
 
 func (r *recorder) WriteHeader(status int) {
-	if r.result.Status == 0 && status >= http.StatusOK {
-		r.result.Status, r.result.Header = status, r.header.Clone()
+	if r.result.StatusCode == 0 && status >= http.StatusOK {
+		r.result.StatusCode, r.result.Header = status, r.header.Clone()
 	}
 }
 
@@ -33,18 +33,18 @@ func (r *recorder) Write(p []byte) (int, error) {
 // A rollbackError carries a response that is sent but not remembered.
 type rollbackError struct{ Result }
 
-func (e *rollbackError) Error() string { return fmt.Sprintf("the handler answered %d", e.Status) }
+func (e *rollbackError) Error() string { return fmt.Sprintf("the handler answered %d", e.StatusCode) }
 
 // finish turns the response into what [Work] returns.
 func (r *recorder) finish() (Result, error) {
 	r.WriteHeader(http.StatusOK)
-	switch status := r.result.Status; {
+	switch status := r.result.StatusCode; {
 	case r.overflow:
 		return Result{}, ErrResultTooLarge
 	case status >= http.StatusInternalServerError, invitesRetry(status):
 		return Result{}, &rollbackError{r.result}
 	}
-	r.result.Refused = r.result.Status >= http.StatusBadRequest
+	r.result.Refused = r.result.StatusCode >= http.StatusBadRequest
 	return r.result, nil
 }
 

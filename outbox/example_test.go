@@ -42,7 +42,7 @@ func billing(db sqldb.DB[*sql.Tx], signingKey string) (http.Handler, error) {
 	return inbox.Webhook(verifier, func(ctx context.Context, tx *sql.Tx, event outbox.Delivery) error {
 		var order struct{ Yen int }
 		if err := json.Unmarshal(event.Payload, &order); err != nil {
-			return outbox.Reject(err) // the event's own fault, so the relay parks it
+			return outbox.Refuse("not an order: %w", err) // the event's own fault, so the relay parks it
 		}
 		_, err := tx.ExecContext(ctx, "INSERT INTO invoices (id, yen) VALUES ($1, $2)", event.OrderingKey, order.Yen)
 		return err

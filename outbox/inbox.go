@@ -13,8 +13,7 @@ import (
 	"github.com/tejime/tejime/sqldb"
 )
 
-// DefaultRetention is how long an [Inbox] remembers an event.
-const DefaultRetention = 30 * 24 * time.Hour
+const defaultRetention = 30 * 24 * time.Hour
 
 // beforeHandler cannot be released if a handler has lost the transaction and not
 // noticed. On MySQL the commit would succeed, with nothing in it.
@@ -25,8 +24,8 @@ type InboxConfig struct {
 	// Consumer names who handles the events. Instances of one service share a
 	// name; two handlers that each need every event have one each.
 	Consumer string
-	// Retention is how long an event is remembered at least. One that comes
-	// again later, as from a broker that is rewound, is handled again.
+	// Retention is how long an event is remembered at least; zero means 30 days.
+	// One that comes later, as from a broker that is rewound, is handled again.
 	Retention time.Duration
 	// Isolation is the level of the transactions that the inbox begins.
 	Isolation sql.IsolationLevel
@@ -45,7 +44,7 @@ type Inbox[Tx any] struct {
 
 // NewInbox returns a consumer's inbox in db. It does not connect.
 func NewInbox[Tx any](db sqldb.DB[Tx], config InboxConfig) (*Inbox[Tx], error) {
-	if err := sqldialect.CheckName("consumer", config.Consumer); err != nil {
+	if err := cmp.Or(sqldialect.DB[Tx](db).Check(), sqldialect.CheckName("consumer", config.Consumer)); err != nil {
 		return nil, fmt.Errorf("inbox: %w", err)
 	}
 	if config.Retention < 0 {
@@ -53,12 +52,13 @@ func NewInbox[Tx any](db sqldb.DB[Tx], config InboxConfig) (*Inbox[Tx], error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	in := &Inbox[Tx]{db: sqldialect.DB[Tx](db), config: config}
-	in.table = retention.New(in.db, "tejime_inbox", "consumer, event_id", cmp.Or(config.Retention, DefaultRetention), config.Logger)
+	in.table = retention.New(in.db, "tejime_inbox", "consumer, event_id", cmp.Or(config.Retention, defaultRetention), config.Logger)
 	return in, nil
 }
 
 // Once runs handle in a transaction that also records the event, unless the
 // event is on record already. Acknowledge the message only if the error is nil.
+// No two events of a consumer may share an id; those from an [Outbox] never do.
 //
 // A repeat that arrives meanwhile waits for the outcome. If handle returns a
 // deadlock or a serialization failure, it is run again in a new transaction. If
@@ -84,7 +84,7 @@ func (in *Inbox[Tx]) Once(ctx context.Context, eventID string, handle func(tx Tx
 // tx, and you act on the event in tx only if first is true.
 func (in *Inbox[Tx]) Record(ctx context.Context, tx Tx, eventID string) (first bool, err error) {
 	if err := sqldialect.CheckName("event id", eventID); err != nil {
-		return false, fmt.Errorf("inbox: %w", Reject(err))
+		return false, Refuse("inbox: %w", err)
 	}
 	q := in.db.In(tx)
 	first, err = sqldialect.InsertIfAbsent(ctx, q,

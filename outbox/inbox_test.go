@@ -122,7 +122,7 @@ func TestWebhookAnswers(t *testing.T) {
 	inbox := newInbox(t, testenv.Target[*sql.Tx]{DB: db.Std()}, "billing", 0)
 	handler := inbox.Webhook(verifier, func(_ context.Context, _ *sql.Tx, e outbox.Delivery) error {
 		handled++
-		return map[string]error{"bad": outbox.Reject(errors.New("no such plan")), "broken": errors.New("password=hunter2")}[e.Topic]
+		return map[string]error{"bad": outbox.Refuse("no such plan"), "broken": errors.New("password=hunter2")}[e.Topic]
 	})
 	expect := func(r *http.Request, status int, inBody string) {
 		t.Helper()

@@ -26,7 +26,7 @@ import (
 	"github.com/tejime/tejime/sqldb"
 )
 
-// MaxPayloadBytes bounds a payload. A sink may have a lower limit of its own.
+// MaxPayloadBytes (8 MiB) bounds a payload. A sink may have a lower limit of its own.
 const MaxPayloadBytes = cloudevent.MaxPayloadBytes
 
 const maxTracestateBytes = 512

@@ -38,12 +38,12 @@ type Verifier struct {
 
 // NewVerifier accepts webhooks signed with any of the keys: the relay's
 // --signing-key and, while that is being changed, the other one.
-func NewVerifier(keys ...string) (Verifier, error) {
-	if len(keys) == 0 {
-		return Verifier{}, errors.New("outbox: a verifier needs the relay's signing key; to do without one, use Unsigned")
+func NewVerifier(signingKeys ...string) (Verifier, error) {
+	if len(signingKeys) == 0 {
+		return Verifier{}, errors.New("outbox: a verifier needs the relay's signing key; to do without one, use InsecureSkipSignature")
 	}
 	var v Verifier
-	for _, secret := range keys {
+	for _, secret := range signingKeys {
 		key, err := signature.NewKey(secret)
 		if err != nil {
 			return Verifier{}, fmt.Errorf("outbox: %w", err)
@@ -53,8 +53,8 @@ func NewVerifier(keys ...string) (Verifier, error) {
 	return v, nil
 }
 
-// Unsigned accepts events from anyone who can reach the handler.
-func Unsigned() Verifier { return Verifier{unsigned: true} }
+// InsecureSkipSignature accepts events from anyone who can reach the handler.
+func InsecureSkipSignature() Verifier { return Verifier{unsigned: true} }
 
 // Read consumes a request's body, checks its signature and returns its event.
 func (v Verifier) Read(r *http.Request) (Delivery, error) {
@@ -71,7 +71,7 @@ func (v Verifier) Read(r *http.Request) (Delivery, error) {
 	}
 	e, err := cloudevent.ReadText(r.Header.Get, payload)
 	if err != nil {
-		return Delivery{}, Reject(err)
+		return Delivery{}, refusalError{err}
 	}
 	return Delivery{
 		Event: Event{Topic: e.Topic, OrderingKey: e.OrderingKey, Payload: e.Payload, ContentType: e.ContentType},
@@ -79,22 +79,20 @@ func (v Verifier) Read(r *http.Request) (Delivery, error) {
 	}, nil
 }
 
-type rejectedError struct{ error }
+type refusalError struct{ error }
 
-func (e rejectedError) Unwrap() error { return e.error }
+func (e refusalError) Unwrap() error { return e.error }
 
-// Reject marks an error of a webhook's handler as the event's own fault, such as
-// a payload that does not parse. The relay is told the text, and parks the event
-// if it is rejected again and again.
-func Reject(err error) error {
-	return rejectedError{cmp.Or(err, errors.New("the event was rejected"))}
-}
+// Refuse is [fmt.Errorf] for an error of a webhook's handler that is the event's
+// own fault, such as a payload that does not parse. The relay is told the text,
+// and parks the event if it is refused again and again.
+func Refuse(format string, args ...any) error { return refusalError{fmt.Errorf(format, args...)} }
 
 // Webhook returns the receiver of a relay's http:// sink. It verifies each
 // request and runs handle as [Inbox.Once] does, with the event's trace context.
 //
 // It answers 204 once the event has taken effect, now or earlier; 401 to a bad
-// signature; 422 to an error from [Reject]; and 500 to any other, which it logs.
+// signature; 422 to an error from [Refuse]; and 500 to any other, which it logs.
 func (in *Inbox[Tx]) Webhook(verifier Verifier, handle func(ctx context.Context, tx Tx, event Delivery) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
@@ -125,7 +123,7 @@ func statusOf(err error) int {
 		return http.StatusNoContent
 	case errors.Is(err, ErrBadSignature):
 		return http.StatusUnauthorized
-	case errors.As(err, new(rejectedError)):
+	case errors.As(err, new(refusalError)):
 		return http.StatusUnprocessableEntity
 	case errors.As(err, new(*http.MaxBytesError)):
 		return http.StatusRequestEntityTooLarge

@@ -18,10 +18,10 @@ import (
 
 // Config sets up a [Barrier].
 type Config struct {
-	// Keys are the secrets that calls may be signed with. To rotate, add the new
+	// SigningKeys are the secrets that calls may be signed with. To rotate, add the new
 	// one here, switch the coordinator to it, and then remove the old one.
-	Keys []string
-	// InsecureSkipSignature, in place of Keys, accepts calls from anyone who can
+	SigningKeys []string
+	// InsecureSkipSignature, in place of SigningKeys, accepts calls from anyone who can
 	// reach the service.
 	InsecureSkipSignature bool
 	// Isolation is that of the transactions that the barrier begins. Zero means
@@ -44,21 +44,21 @@ type Barrier[Tx any] struct {
 // New returns a barrier that keeps its rows in db. It does not connect. The
 // tables come from "tejime schema" or [sqldb.DB.CreateTables].
 func New[Tx any](db sqldb.DB[Tx], config Config) (*Barrier[Tx], error) {
-	switch {
-	case db == sqldb.DB[Tx]{}:
-		return nil, errors.New("participant.New: make the database with sqldb.New or pgxdb.New")
-	case (len(config.Keys) == 0) != config.InsecureSkipSignature:
-		return nil, errors.New("participant.New: set either Config.Keys, to the coordinator's signing key, or Config.InsecureSkipSignature")
+	if err := sqldialect.DB[Tx](db).Check(); err != nil {
+		return nil, fmt.Errorf("participant: %w", err)
+	}
+	if (len(config.SigningKeys) == 0) != config.InsecureSkipSignature {
+		return nil, errors.New("participant: set either Config.SigningKeys, to the coordinator's signing key, or Config.InsecureSkipSignature")
 	}
 	b := &Barrier[Tx]{
 		db:      sqldialect.DB[Tx](db),
 		options: sql.TxOptions{Isolation: config.Isolation},
 		log:     cmp.Or(config.Logger, slog.Default()),
 	}
-	for i, secret := range config.Keys {
+	for i, secret := range config.SigningKeys {
 		key, err := signature.NewKey(secret)
 		if err != nil {
-			return nil, fmt.Errorf("participant.New: Config.Keys[%d]: %w", i, err)
+			return nil, fmt.Errorf("participant: Config.SigningKeys[%d]: %w", i, err)
 		}
 		b.keys = append(b.keys, key)
 	}
@@ -66,7 +66,7 @@ func New[Tx any](db sqldb.DB[Tx], config Config) (*Barrier[Tx], error) {
 }
 
 // Work is the business side of a call. Its functions write through the
-// transaction that was given to [Barrier.Do]. One that is nil does nothing.
+// transaction that was given to [Barrier.DoIn]. One that is nil does nothing.
 type Work struct {
 	// Forward is the action, try or prepare. Its result is stored and replayed.
 	// It may refuse, with [Refuse].
@@ -78,17 +78,17 @@ type Work struct {
 	Cleanup func() error
 }
 
-// Do passes a call through the barrier inside tx, a transaction on the
+// DoIn passes a call through the barrier inside tx, a transaction on the
 // barrier's database, and runs the part of work that is due, if any.
 //
 // With a nil error, commit and then send the reply, even if it is a refusal.
 // With an error, roll back.
 //
-// Call Do before tx reads anything: it may wait for another call of the branch,
+// Call DoIn before tx reads anything: it may wait for another call of the branch,
 // whose writes an older snapshot would miss. Duplicates wait their turn and do
 // not deadlock, with one exception. On MySQL, but not MariaDB, several that wait
 // for a first call that then rolls back can; [sqldb.DB.Transact] retries that.
-func (b *Barrier[Tx]) Do(ctx context.Context, tx Tx, call Call, work Work) (Reply, error) {
+func (b *Barrier[Tx]) DoIn(ctx context.Context, tx Tx, call Call, work Work) (Reply, error) {
 	var reply Reply
 	err := b.withRow(ctx, tx, call, func(r *row) (err error) {
 		reply, err = apply(ctx, r, call, work)
@@ -127,7 +127,7 @@ func admit(ctx context.Context, r *row, call Call) error {
 	if err != nil {
 		return fmt.Errorf("read the horizon: %w", err)
 	}
-	if instant.Of(call.Began) < horizon {
+	if instant.Of(call.BeganAt) < horizon {
 		return &callError{http.StatusGone, "stale", fmt.Errorf("%w: it began before the horizon, %s", ErrStale, horizon)}
 	}
 	if r.state != none && r.digest != "" && call.Digest != "" && r.digest != call.Digest {
@@ -167,7 +167,7 @@ func apply(ctx context.Context, r *row, call Call, work Work) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	return Reply{Status: http.StatusOK}, nil
+	return Reply{StatusCode: http.StatusOK}, nil
 }
 
 func forwardCall(ctx context.Context, r *row, work Work) (Reply, error) {

@@ -85,7 +85,7 @@ func testBranchesApart[Tx any](t *testing.T, db testenv.Target[Tx]) {
 		refs = append(refs, refOf(name), byBranch)
 	}
 	laterRun, otherCluster := refOf("e"), refOf("e")
-	laterRun.Began, otherCluster.Cluster = epoch.Add(time.Nanosecond), "C1"
+	laterRun.BeganAt, otherCluster.Cluster = epoch.Add(time.Nanosecond), "C1"
 	for _, ref := range append(refs, laterRun, otherCluster) {
 		want(t, send(s.tcc(), ref, tejime.OpTry), http.StatusOK, "")
 		want(t, send(s.tcc(), ref, tejime.OpCancel), http.StatusOK, "")
@@ -117,7 +117,7 @@ func testRefusals[Tx any](t *testing.T, db testenv.Target[Tx]) {
 	})
 }
 
-func TestDoBelongsToTheCallersTransaction(t *testing.T) { testenv.EachDriver(t, testDo, testDo) }
+func TestDoInBelongsToTheCallersTransaction(t *testing.T) { testenv.EachDriver(t, testDo, testDo) }
 
 func testDo[Tx any](t *testing.T, db testenv.Target[Tx]) {
 	s, ctx := newService(t, db), t.Context()
@@ -125,7 +125,7 @@ func testDo[Tx any](t *testing.T, db testenv.Target[Tx]) {
 	do := func(call participant.Call, result []byte, workErr, txErr error) (reply participant.Reply, doErr error) {
 		t.Helper()
 		err := db.DB.Transact(ctx, func(tx Tx) error {
-			reply, doErr = s.barrier.Do(ctx, tx, call, participant.Work{Forward: func() ([]byte, error) {
+			reply, doErr = s.barrier.DoIn(ctx, tx, call, participant.Work{Forward: func() ([]byte, error) {
 				return result, errors.Join(s.record(ctx, tx, call), workErr)
 			}})
 			return txErr
@@ -188,7 +188,7 @@ func TestMissingTablesNameTheFix(t *testing.T) {
 		db.CreateTables(t)
 		db.Exec(t, "UPDATE tejime_schema SET version = 99 WHERE part = 'barrier'")
 		err := sqldialect.Std(db.SQL, db.Dialect).TransactOnce(t.Context(), sql.TxOptions{}, func(tx *sql.Tx) error {
-			_, err := s.barrier.Do(t.Context(), tx, participant.Call{Ref: refOf("order"), Op: tejime.OpTry}, participant.Work{})
+			_, err := s.barrier.DoIn(t.Context(), tx, participant.Call{Ref: refOf("order"), Op: tejime.OpTry}, participant.Work{})
 			return err
 		})
 		if err == nil || !strings.Contains(err.Error(), "version 99") {

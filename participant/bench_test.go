@@ -37,7 +37,7 @@ func benchmarkBarrier(b *testing.B, db *testenv.Database) {
 	}
 	measure("bare", func(tx *sql.Tx, call participant.Call) error { return s.record(b.Context(), tx, call) })
 	measure("barrier", func(tx *sql.Tx, call participant.Call) error {
-		_, err := s.barrier.Do(b.Context(), tx, call, participant.Work{
+		_, err := s.barrier.DoIn(b.Context(), tx, call, participant.Work{
 			Forward: func() ([]byte, error) { return nil, s.record(b.Context(), tx, call) },
 		})
 		return err

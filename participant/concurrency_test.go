@@ -85,7 +85,7 @@ func testDuplicates[Tx any](t *testing.T, db testenv.Target[Tx]) {
 		hammer(t, s, func(ref participant.Ref) error {
 			call := participant.Call{Ref: ref, Op: tejime.OpTry}
 			return transact(t.Context(), sql.TxOptions{}, func(tx Tx) error {
-				_, err := s.barrier.Do(t.Context(), tx, call, participant.Work{
+				_, err := s.barrier.DoIn(t.Context(), tx, call, participant.Work{
 					Forward: func() ([]byte, error) { return nil, s.record(t.Context(), tx, call) },
 				})
 				return err

@@ -61,7 +61,7 @@ func deploy(t *testing.T) *deployment {
 }
 
 func (d *deployment) ref(run *tejime.Transaction, branch string) participant.Ref {
-	return participant.Ref{Cluster: d.cluster, Transaction: run.ID, Began: run.BeganAt, Branch: branch}
+	return participant.Ref{Cluster: d.cluster, Transaction: run.ID, BeganAt: run.BeganAt, Branch: branch}
 }
 
 func (d *deployment) tccBranch(name string) tejime.Branch {

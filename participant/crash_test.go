@@ -90,7 +90,7 @@ func runVictim(t *testing.T, script []string) {
 		return nil
 	}
 	err = s.DB.Transact(t.Context(), func(tx *sql.Tx) error {
-		_, err := s.barrier.Do(t.Context(), tx, call, participant.Work{
+		_, err := s.barrier.DoIn(t.Context(), tx, call, participant.Work{
 			Forward: func() ([]byte, error) { return []byte(`{"attempt":1}`), s.record(t.Context(), tx, call) },
 			Undo:    func([]byte) error { return s.record(t.Context(), tx, call) },
 		})

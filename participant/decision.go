@@ -65,7 +65,7 @@ func requestAbort(ctx context.Context, client *tejime.Client, ref Ref) (*tejime.
 		return run, err
 	}
 	run, err = client.Abort(ctx, ref.Transaction, tejime.Note{
-		BeganAt: ref.Began, Reason: "the reservation of branch " + ref.Branch + " expired", By: "participant",
+		BeganAt: ref.BeganAt, Reason: "the reservation of branch " + ref.Branch + " expired", By: "participant",
 	})
 	if errors.Is(err, tejime.ErrConflict) && run != nil {
 		err = nil // too late, which is an answer
@@ -94,7 +94,7 @@ func (r Ref) match(run *tejime.Transaction, err error) (*tejime.Transaction, err
 		return nil, fmt.Errorf("%w: %w", ErrUnknownRun, err)
 	case err != nil:
 		return nil, err
-	case !run.BeganAt.Equal(r.Began):
+	case !run.BeganAt.Equal(r.BeganAt):
 		return nil, fmt.Errorf("%w: the id %q has been used again", ErrUnknownRun, r.Transaction)
 	case run.Branch(r.Branch) == nil:
 		return nil, fmt.Errorf("%w: transaction %q has no branch %q", ErrUnknownRun, r.Transaction, r.Branch)

@@ -13,7 +13,7 @@
 //	cancelled  refuse                   error              succeed
 //
 // [Saga], [TCC] and [TwoPC] turn typed functions into an http.Handler that does
-// all of this. [Barrier.Do] is the same rule inside a transaction of your own.
+// all of this. [Barrier.DoIn] is the same rule inside a transaction of your own.
 //
 // The guarantee covers what your functions do through the transaction that they
 // are given. For effects elsewhere, see [Handler.WithCleanup].

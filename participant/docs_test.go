@@ -72,7 +72,7 @@ func TestDocsSignatureVector(t *testing.T) {
 	}
 	r.Header.Set(wire.HeaderSignature, documented)
 	s := serviceOn(t, testenv.SQLite(t))
-	s.configure(t, participant.Config{Keys: []string{exampleKey}})
+	s.configure(t, participant.Config{SigningKeys: []string{exampleKey}})
 	if call, err := s.barrier.ReadCall(r); err != nil || call.Transaction != "order/1042" {
 		t.Errorf("ReadCall = %v, %v", call, err)
 	}

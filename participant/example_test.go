@@ -54,7 +54,7 @@ func stockService(ctx context.Context, pool *sql.DB, key string) (http.Handler, 
 	if err := db.CreateTables(ctx); err != nil {
 		return nil, err
 	}
-	barrier, err := participant.New(db, participant.Config{Keys: []string{key}})
+	barrier, err := participant.New(db, participant.Config{SigningKeys: []string{key}})
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func Example() {
 }
 
 // A saga's step, in a handler and a transaction of your own.
-func ExampleBarrier_Do() {
+func ExampleBarrier_DoIn() {
 	pool := openStock()
 	defer pool.Close()
 	db, err := sqldb.New(context.Background(), pool)
@@ -98,7 +98,7 @@ func ExampleBarrier_Do() {
 	if err := db.CreateTables(context.Background()); err != nil {
 		log.Panic(err)
 	}
-	barrier, err := participant.New(db, participant.Config{Keys: []string{exampleKey}})
+	barrier, err := participant.New(db, participant.Config{SigningKeys: []string{exampleKey}})
 	if err != nil {
 		log.Panic(err)
 	}
@@ -115,7 +115,7 @@ func ExampleBarrier_Do() {
 				_, err := tx.ExecContext(r.Context(), "UPDATE stock SET free = free + $1", n)
 				return err
 			}
-			reply, err = barrier.Do(r.Context(), tx, call, participant.Work{
+			reply, err = barrier.DoIn(r.Context(), tx, call, participant.Work{
 				Forward: func() ([]byte, error) { return nil, add(-1) },
 				Undo:    func([]byte) error { return add(1) },
 			})

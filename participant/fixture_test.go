@@ -30,7 +30,7 @@ const (
 var epoch = time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC)
 
 func refOf(id string) participant.Ref {
-	return participant.Ref{Cluster: testCluster, Transaction: id, Began: epoch, Branch: "stock"}
+	return participant.Ref{Cluster: testCluster, Transaction: id, BeganAt: epoch, Branch: "stock"}
 }
 
 // An order is the payload of the test service's branches.
@@ -63,8 +63,8 @@ func newService[Tx any](t testing.TB, target testenv.Target[Tx]) *service[Tx] {
 
 func (s *service[Tx]) configure(t testing.TB, config participant.Config) {
 	t.Helper()
-	if config.Keys == nil && !config.InsecureSkipSignature {
-		config.Keys = []string{testKey}
+	if config.SigningKeys == nil && !config.InsecureSkipSignature {
+		config.SigningKeys = []string{testKey}
 	}
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
@@ -140,7 +140,7 @@ func request(url string, ref participant.Ref, op tejime.Op, body string) *http.R
 	}
 	r.Header.Set(wire.HeaderCluster, ref.Cluster)
 	r.Header.Set(wire.HeaderTransaction, wire.Escape(ref.Transaction))
-	r.Header.Set(wire.HeaderBegan, instant.Of(ref.Began).String())
+	r.Header.Set(wire.HeaderBegan, instant.Of(ref.BeganAt).String())
 	r.Header.Set(wire.HeaderBranch, wire.Escape(ref.Branch))
 	r.Header.Set(wire.HeaderOp, string(op))
 	r.Header.Set(wire.HeaderDigest, wire.Digest([]byte(body)))

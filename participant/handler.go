@@ -106,7 +106,7 @@ func (h *Handler[Tx, In, Out]) serve(ctx context.Context, call Call) (Reply, err
 	}
 	var reply Reply
 	err := h.barrier.db.Transact(ctx, h.barrier.options, func(tx Tx) (err error) {
-		reply, err = h.barrier.Do(ctx, tx, call, h.work(ctx, tx, call))
+		reply, err = h.barrier.DoIn(ctx, tx, call, h.work(ctx, tx, call))
 		return err
 	})
 	return reply, err

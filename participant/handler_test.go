@@ -24,7 +24,7 @@ import (
 
 func TestSignatureIsRequiredUnlessTurnedOff(t *testing.T) {
 	db := testenv.SQLite(t).Std()
-	for _, config := range []participant.Config{{}, {Keys: []string{""}}, {Keys: []string{"short"}}, {Keys: []string{testKey}, InsecureSkipSignature: true}} {
+	for _, config := range []participant.Config{{}, {SigningKeys: []string{""}}, {SigningKeys: []string{"short"}}, {SigningKeys: []string{testKey}, InsecureSkipSignature: true}} {
 		if _, err := participant.New(db, config); err == nil {
 			t.Errorf("New accepted %+v", config)
 		}
@@ -40,7 +40,7 @@ func TestSignatureIsRequiredUnlessTurnedOff(t *testing.T) {
 func TestSignatureCheck(t *testing.T) {
 	const newKey = "the key that comes next"
 	s, ref := serviceOn(t, testenv.SQLite(t)), refOf("order")
-	s.configure(t, participant.Config{Keys: []string{testKey, newKey}})
+	s.configure(t, participant.Config{SigningKeys: []string{testKey, newKey}})
 	try := func() *http.Request { return request("/stock?shop=1", ref, tejime.OpTry, payload) }
 
 	want(t, serve(s.tcc(), try()), http.StatusUnauthorized, "no Tejime-Signature")

@@ -111,7 +111,7 @@ func testStateTable[Tx any](t *testing.T, db testenv.Target[Tx]) {
 func TestRefSurvivesText(t *testing.T) {
 	name := rapid.StringOfN(rapid.RuneFrom([]rune("aA /%#?.手é")), 1, 40, wire.MaxNameBytes)
 	rapid.Check(t, func(t *rapid.T) {
-		ref := participant.Ref{Cluster: name.Draw(t, "cluster"), Transaction: name.Draw(t, "id"), Began: epoch, Branch: name.Draw(t, "branch")}
+		ref := participant.Ref{Cluster: name.Draw(t, "cluster"), Transaction: name.Draw(t, "id"), BeganAt: epoch, Branch: name.Draw(t, "branch")}
 		if got, err := participant.ParseRef(ref.String()); got != ref || err != nil {
 			t.Fatalf("ParseRef(%q) = %+v, %v", ref, got, err)
 		}

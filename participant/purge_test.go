@@ -39,7 +39,7 @@ func (s *service[Tx]) purgeTo(t *testing.T, horizon time.Time) int64 {
 
 func refAt(began time.Time) participant.Ref {
 	ref := refOf("order")
-	ref.Began = began
+	ref.BeganAt = began
 	return ref
 }
 
@@ -95,7 +95,7 @@ func testRacePurge[Tx any](t *testing.T, db testenv.Target[Tx]) {
 				}
 			})
 		}
-		s.purgeTo(t, ref.Began.Add(1))
+		s.purgeTo(t, ref.BeganAt.Add(1))
 		purged.Store(true)
 		tries.Wait()
 		s.wantEffects(t, ref, "")
@@ -115,8 +115,8 @@ func TestOldSnapshotDoesNotHideTheHorizon(t *testing.T) {
 						return err
 					}
 					want(t, send(s.tcc(), ref, tejime.OpCancel), http.StatusOK, "")
-					s.purgeTo(t, ref.Began.Add(1))
-					_, err := s.barrier.Do(t.Context(), tx, participant.Call{Ref: ref, Op: tejime.OpTry}, participant.Work{})
+					s.purgeTo(t, ref.BeganAt.Add(1))
+					_, err := s.barrier.DoIn(t.Context(), tx, participant.Call{Ref: ref, Op: tejime.OpTry}, participant.Work{})
 					return err
 				})
 				if !errors.Is(err, participant.ErrStale) && sqldialect.Classify(err) != sqldialect.Serialization {

@@ -17,14 +17,14 @@ import (
 type Ref struct {
 	Cluster     string
 	Transaction string
-	Began       time.Time
+	BeganAt     time.Time
 	Branch      string
 }
 
 // String returns the Ref as ASCII text that [ParseRef] reads. Keep it with a
 // reservation, or use it as the idempotency key of a call to a third party.
 func (r Ref) String() string {
-	return wire.Escape(r.Cluster) + "/" + wire.Escape(r.Transaction) + "/" + instant.Of(r.Began).String() + "/" + wire.Escape(r.Branch)
+	return wire.Escape(r.Cluster) + "/" + wire.Escape(r.Transaction) + "/" + instant.Of(r.BeganAt).String() + "/" + wire.Escape(r.Branch)
 }
 
 // ParseRef reads the result of [Ref.String].
@@ -47,7 +47,7 @@ func decodeRef(cluster, transaction, began, branch string) (Ref, error) {
 	if err != nil {
 		return Ref{}, fmt.Errorf("%s: %w", wire.HeaderBegan, err)
 	}
-	ref.Began = at.Time()
+	ref.BeganAt = at.Time()
 	if ref.Transaction, err = url.PathUnescape(transaction); err != nil {
 		return Ref{}, fmt.Errorf("%s: %w", wire.HeaderTransaction, err)
 	}
@@ -60,7 +60,7 @@ func decodeRef(cluster, transaction, began, branch string) (Ref, error) {
 // check keeps out what some database would cut short or alter, and so confuse
 // with another branch.
 func (r Ref) check() error {
-	if !instant.Of(r.Began).Time().Equal(r.Began) || instant.Of(r.Began) <= 0 {
+	if !instant.Of(r.BeganAt).Time().Equal(r.BeganAt) || instant.Of(r.BeganAt) <= 0 {
 		return fmt.Errorf("%s must be the time at which the transaction began", wire.HeaderBegan)
 	}
 	return errors.Join(

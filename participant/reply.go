@@ -11,7 +11,7 @@ import (
 	"github.com/tejime/tejime/internal/wire"
 )
 
-// MaxResultBytes bounds a result, since the coordinator keeps no more.
+// MaxResultBytes (64 KiB) bounds a result, since the coordinator keeps no more.
 const MaxResultBytes = wire.MaxResultBytes
 
 // A RefusalError is the business's final no to an action, try or prepare. The
@@ -38,9 +38,9 @@ func (r *RefusalError) body() []byte {
 
 // A Reply is the answer to a call. Send it only after the commit.
 type Reply struct {
-	// Status is 200 for done, 422 for refused, or 404 for a query about an
+	// StatusCode is 200 for done, 422 for refused, or 404 for a query about an
 	// action that has not taken effect.
-	Status int
+	StatusCode int
 	// Body is the result, or else a problem document.
 	Body []byte
 }
@@ -48,14 +48,14 @@ type Reply struct {
 // Write sends the reply.
 func (r Reply) Write(w http.ResponseWriter) {
 	contentType := "application/json"
-	if r.Status != http.StatusOK {
+	if r.StatusCode != http.StatusOK {
 		contentType = wire.ProblemContentType
 	}
 	if len(r.Body) > 0 {
 		w.Header().Set("Content-Type", contentType)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 	}
-	w.WriteHeader(r.Status)
+	w.WriteHeader(r.StatusCode)
 	_, _ = w.Write(r.Body) // a reply that is lost is asked for again
 }
 

@@ -25,7 +25,7 @@ type row struct {
 // lockRow makes the row if it is absent, so that calls for one branch always
 // have something to take turns on.
 func lockRow(ctx context.Context, tx sqldialect.Querier, call Call) (*row, error) {
-	r := &row{tx: tx, key: []any{call.Cluster, int64(instant.Of(call.Began)), call.Transaction, call.Branch}}
+	r := &row{tx: tx, key: []any{call.Cluster, int64(instant.Of(call.BeganAt)), call.Transaction, call.Branch}}
 	err := sqldialect.InsertOrLockPolling(ctx, tx, keyColumns,
 		"INSERT INTO tejime_barrier (digest, "+keyColumns+") VALUES (?, ?, ?, ?, ?)", append([]any{call.Digest}, r.key...)...)
 	if err == nil {

@@ -91,7 +91,7 @@ func (s *service) place(ctx context.Context, o order) error {
 func (s *service) handle(ctx context.Context, tx *sql.Tx, event outbox.Delivery) error {
 	var o order
 	if err := json.Unmarshal(event.Payload, &o); err != nil {
-		return outbox.Reject(err)
+		return outbox.Refuse("not an order: %w", err)
 	}
 	next, err := s.reactions[event.Topic](ctx, tx, o)
 	if err != nil || next == "" {

@@ -59,7 +59,7 @@ func Open(ctx context.Context, path, signingKey string, logger *slog.Logger) (*D
 		err = d.db.CreateTables(ctx)
 	}
 	if err == nil {
-		d.barrier, err = participant.New(d.db, participant.Config{Keys: []string{signingKey}, Logger: logger})
+		d.barrier, err = participant.New(d.db, participant.Config{SigningKeys: []string{signingKey}, Logger: logger})
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), pool.Close())

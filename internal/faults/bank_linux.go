@@ -50,7 +50,7 @@ func newBank(t *testing.T, s *site, log *slog.Logger) (b bank) {
 		pool.SetMaxOpenConns(64)
 		pool.SetMaxIdleConns(16)
 		db := sqldb.DB[*sql.Tx](sqldialect.Std(pool, dialect))
-		barrier, err := participant.New(db, participant.Config{Keys: []string{secret}, Logger: log})
+		barrier, err := participant.New(db, participant.Config{SigningKeys: []string{secret}, Logger: log})
 		must(t, err)
 		steps.Handle("/"+name, participant.Saga(barrier, act, compensate))
 		b[i] = &side{name, dialect, pool, db, tejime.SQLResource(name, db), fmt.Sprintf("http://%s/%s", listener.Addr(), name)}

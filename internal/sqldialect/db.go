@@ -3,6 +3,7 @@ package sqldialect
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 )
 
@@ -70,10 +71,18 @@ type DB[Tx any] struct{ driver Driver[Tx] }
 // New returns the DB that works through driver.
 func New[Tx any](driver Driver[Tx]) DB[Tx] { return DB[Tx]{driver} }
 
+// Check refuses the zero value, on which the other methods panic.
+func (db DB[Tx]) Check() error {
+	if db.driver == nil {
+		return errors.New("the sqldb.DB is the zero value; make one with sqldb.New or pgxdb.New")
+	}
+	return nil
+}
+
 // Driver returns the pool's adapter.
 func (db DB[Tx]) Driver() Driver[Tx] {
-	if db.driver == nil {
-		panic("tejime: the sqldb.DB is the zero value; make one with sqldb.New or pgxdb.New")
+	if err := db.Check(); err != nil {
+		panic("tejime: " + err.Error())
 	}
 	return db.driver
 }

@@ -18,7 +18,7 @@ func ExampleNew() {
 	}
 	defer pool.Close()
 
-	barrier, err := participant.New(pgxdb.New(pool), participant.Config{Keys: []string{"not a secret, only an example"}})
+	barrier, err := participant.New(pgxdb.New(pool), participant.Config{SigningKeys: []string{"not a secret, only an example"}})
 	if err != nil {
 		log.Panic(err)
 	}

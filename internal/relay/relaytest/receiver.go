@@ -23,7 +23,7 @@ type Receiver struct {
 func NewReceiver(t testing.TB, answer func(outbox.Delivery) int) *Receiver {
 	r := &Receiver{t: t}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		event, err := outbox.Unsigned().Read(request)
+		event, err := outbox.InsecureSkipSignature().Read(request)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
