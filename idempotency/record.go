@@ -75,7 +75,7 @@ func (k *Keys[Tx]) insert(ctx context.Context, tx sqldialect.Querier, c claim) (
 }
 
 func store(ctx context.Context, tx sqldialect.Querier, c claim, result Result) error {
-	_, err := tx.Exec(ctx, "UPDATE tejime_idempotency SET refused = ?, status = ?, header = ?, body = ? WHERE scope = ? AND idempotency_key = ?",
+	_, err := tx.Exec(ctx, "UPDATE tejime_idempotency SET refused = ?, status_code = ?, header = ?, body = ? WHERE scope = ? AND idempotency_key = ?",
 		result.Refused, result.StatusCode, url.Values(result.Header).Encode(), result.Body, c.scope, c.key)
 	if err != nil {
 		return fmt.Errorf("idempotency: store the result: %w", err)
@@ -112,7 +112,7 @@ func (k *Keys[Tx]) find(ctx context.Context, c claim) (first record, err error) 
 func read(ctx context.Context, q sqldialect.Querier, c claim, lock string) (record, error) {
 	r := record{Result: Result{Replayed: true}}
 	var header string
-	err := q.QueryRow(ctx, "SELECT request_digest, refused, status, header, body FROM tejime_idempotency WHERE scope = ? AND idempotency_key = ?"+lock,
+	err := q.QueryRow(ctx, "SELECT request_digest, refused, status_code, header, body FROM tejime_idempotency WHERE scope = ? AND idempotency_key = ?"+lock,
 		c.scope, c.key).Scan(&r.digest, &r.Refused, &r.StatusCode, &header, &r.Body)
 	if errors.Is(err, sql.ErrNoRows) {
 		return record{}, ErrNotFound

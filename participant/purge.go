@@ -31,7 +31,7 @@ func (b *Barrier[Tx]) Purge(ctx context.Context, client *tejime.Client) (int64, 
 	}
 	return b.db.Purge(ctx, sqldialect.Expired{
 		Table: "tejime_barrier", Key: keyColumns,
-		Where: "cluster_id = ? AND began < ?", Args: []any{horizon.Cluster, int64(before)},
+		Where: "cluster_id = ? AND began_ns < ?", Args: []any{horizon.Cluster, int64(before)},
 	})
 }
 

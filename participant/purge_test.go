@@ -52,7 +52,7 @@ func testP23[Tx any](t *testing.T, db testenv.Target[Tx]) {
 	for i := range values {
 		values[i] = fmt.Sprintf("('%s', %d, 'old', 'stock', 'confirmed', '')", testCluster, i+1)
 	}
-	db.Exec(t, "INSERT INTO tejime_barrier (cluster_id, began, transaction_id, branch, state, digest) VALUES "+strings.Join(values, ","))
+	db.Exec(t, "INSERT INTO tejime_barrier (cluster_id, began_ns, transaction_id, branch, state, digest) VALUES "+strings.Join(values, ","))
 	old, atHorizon, foreign := refAt(epoch.Add(-1)), refAt(epoch), refAt(epoch.Add(-1))
 	foreign.Cluster = "c2"
 	for _, ref := range []participant.Ref{old, atHorizon, foreign} {

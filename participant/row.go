@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	keyColumns = "cluster_id, began, transaction_id, branch"
-	whereKey   = " WHERE cluster_id = ? AND began = ? AND transaction_id = ? AND branch = ?"
+	keyColumns = "cluster_id, began_ns, transaction_id, branch"
+	whereKey   = " WHERE cluster_id = ? AND began_ns = ? AND transaction_id = ? AND branch = ?"
 )
 
 // A row is a branch's row of tejime_barrier, locked by tx.

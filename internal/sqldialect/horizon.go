@@ -16,7 +16,7 @@ import (
 // has no row to lock before its first purge; readers and writers therefore also
 // lock the row with the empty name, which always exists.
 
-const selectHorizon = "SELECT horizon FROM tejime_horizon WHERE cluster_id IN ('', ?)"
+const selectHorizon = "SELECT horizon_ns FROM tejime_horizon WHERE cluster_id IN ('', ?)"
 
 // Horizon returns the newest horizon stored for a cluster, or 0. A transaction
 // that began before it is stale. Call it after writing the row that it guards.
@@ -49,7 +49,7 @@ func Horizon(ctx context.Context, tx Querier, cluster string) (instant.Instant, 
 func (db DB[Tx]) RaiseHorizon(ctx context.Context, cluster string, horizon instant.Instant) error {
 	err := Retry(ctx, func() error {
 		var stored int64
-		err := db.Pool().QueryRow(ctx, "SELECT COALESCE(MAX(horizon), 0) FROM tejime_horizon WHERE cluster_id = ?", cluster).Scan(&stored)
+		err := db.Pool().QueryRow(ctx, "SELECT COALESCE(MAX(horizon_ns), 0) FROM tejime_horizon WHERE cluster_id = ?", cluster).Scan(&stored)
 		if err != nil || stored >= int64(horizon) {
 			return err
 		}
@@ -67,7 +67,7 @@ func (db DB[Tx]) raiseHorizon(ctx context.Context, cluster string, horizon insta
 		return err
 	}
 	defer conn.Release()
-	statements := []string{"UPDATE tejime_horizon SET horizon = 0 WHERE cluster_id = ''"}
+	statements := []string{"UPDATE tejime_horizon SET horizon_ns = 0 WHERE cluster_id = ''"}
 	switch db.Dialect() {
 	case Postgres:
 		// A row lock could starve behind overlapping shared ones; a table lock queues fairly.
@@ -83,10 +83,10 @@ func (db DB[Tx]) raiseHorizon(ctx context.Context, cluster string, horizon insta
 				return err
 			}
 		}
-		if _, err := InsertIfAbsent(ctx, q, "INSERT INTO tejime_horizon (cluster_id, horizon) VALUES (?, 0)", cluster); err != nil {
+		if _, err := InsertIfAbsent(ctx, q, "INSERT INTO tejime_horizon (cluster_id, horizon_ns) VALUES (?, 0)", cluster); err != nil {
 			return err
 		}
-		_, err := q.Exec(ctx, "UPDATE tejime_horizon SET horizon = ? WHERE cluster_id = ? AND horizon < ?", int64(horizon), cluster, int64(horizon))
+		_, err := q.Exec(ctx, "UPDATE tejime_horizon SET horizon_ns = ? WHERE cluster_id = ? AND horizon_ns < ?", int64(horizon), cluster, int64(horizon))
 		return err
 	})
 }

@@ -20,7 +20,7 @@ func resource() []mutation.Break {
 		in("unknown-xid-means-committed", call, "return errLost", "return nil", "TestP14LostBranch"),
 		in("held-means-finished", call, "return errHeld", "return nil", "TestP14HeldBranch"),
 		in("false-ok-believed", mysql, "return resource.Unproven, m.classify(err)", "return resource.Applied, m.classify(err)", "TestMariaDBFalseOKIsNotBelieved"),
-		in("no-horizon-check", markers, "MAX(horizon) <= %d", "MIN(0) <= %d", "TestP23Markers"),
+		in("no-horizon-check", markers, "MAX(horizon_ns) <= %d", "MIN(0) <= %d", "TestP23Markers"),
 		in("sweep-presumes-abort", explain, "e.fate, e.withheld = wire.FateUndecided, t.AwaitsRelease()", "e.fate, e.forsaken = wire.FateRollback, true", "TestP15"),
 		in("sweep-commits-before-release", explain, "e.fate, e.withheld = wire.FateUndecided, t.AwaitsRelease()", "e.fate, e.forsaken = wire.FateCommit, t.AwaitsRelease()", "TestP15"),
 		in("sweep-takes-any-run", explain, "err != nil || t.XID(b.index) == b.xid", "err != nil || t != nil", "TestP15"),

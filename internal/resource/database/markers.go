@@ -26,7 +26,7 @@ func (m markers) horizonName() string { return m.cluster + "/markers" }
 // insert fails on a second use of the xid: by the key, or, once the first use's
 // marker may have been purged, by the table's check.
 func (m markers) insert(xid string, began instant.Instant) string {
-	return fmt.Sprintf("INSERT INTO tejime_marker (xid, fresh) SELECT %s, MAX(horizon) <= %d FROM tejime_horizon WHERE cluster_id IN ('', %s)",
+	return fmt.Sprintf("INSERT INTO tejime_marker (xid, fresh) SELECT %s, MAX(horizon_ns) <= %d FROM tejime_horizon WHERE cluster_id IN ('', %s)",
 		literal(xid), int64(began), literal(m.horizonName()))
 }
 
@@ -45,7 +45,7 @@ func (m markers) Committed(ctx context.Context, prefix string) ([]string, error)
 
 func (m markers) Horizon(ctx context.Context) (instant.Instant, error) {
 	var horizon int64
-	err := m.db.Pool().QueryRow(ctx, "SELECT COALESCE(MAX(horizon), 0) FROM tejime_horizon WHERE cluster_id = ?", m.horizonName()).Scan(&horizon)
+	err := m.db.Pool().QueryRow(ctx, "SELECT COALESCE(MAX(horizon_ns), 0) FROM tejime_horizon WHERE cluster_id = ?", m.horizonName()).Scan(&horizon)
 	return instant.Instant(horizon), m.classify(err)
 }
 
@@ -74,8 +74,8 @@ func (m markers) checkTables(ctx context.Context) error {
 	for _, statement := range []string{
 		"SELECT xid FROM tejime_marker WHERE 1 = 0 FOR UPDATE",
 		"DELETE FROM tejime_marker WHERE 1 = 0",
-		"UPDATE tejime_horizon SET horizon = horizon WHERE 1 = 0",
-		"INSERT INTO tejime_horizon (cluster_id, horizon) SELECT cluster_id, horizon FROM tejime_horizon WHERE 1 = 0",
+		"UPDATE tejime_horizon SET horizon_ns = horizon_ns WHERE 1 = 0",
+		"INSERT INTO tejime_horizon (cluster_id, horizon_ns) SELECT cluster_id, horizon_ns FROM tejime_horizon WHERE 1 = 0",
 	} {
 		if _, err := m.db.Pool().Exec(ctx, statement); err != nil {
 			return m.classify(err)

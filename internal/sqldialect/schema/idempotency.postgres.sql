@@ -6,7 +6,7 @@ CREATE TABLE IF NOT EXISTS tejime_idempotency (
   idempotency_key TEXT COLLATE "C" NOT NULL,
   request_digest  VARCHAR(64) NOT NULL,
   refused         BOOLEAN NOT NULL DEFAULT FALSE,
-  status          INTEGER NOT NULL DEFAULT 0,
+  status_code     INTEGER NOT NULL DEFAULT 0,
   header          TEXT,
   body            BYTEA,
   expires_ms      BIGINT NOT NULL,

@@ -11,6 +11,8 @@ CREATE TABLE IF NOT EXISTS tejime_outbox (
   traceparent  VARBINARY(255) NOT NULL DEFAULT '',
   tracestate   VARBINARY(512) NOT NULL DEFAULT '',
   created_ms   BIGINT NOT NULL DEFAULT (TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000),
+  -- The relay's columns. attempts counts failed sends, and strikes those that
+  -- were the event's own fault. It is not sent again before retry_ms.
   lane         VARBINARY(255) AS (COALESCE(ordering_key, '')) STORED,
   attempts     INTEGER NOT NULL DEFAULT 0,
   strikes      INTEGER NOT NULL DEFAULT 0,

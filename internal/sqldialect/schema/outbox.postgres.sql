@@ -11,6 +11,8 @@ CREATE TABLE IF NOT EXISTS tejime_outbox (
   traceparent  VARCHAR(255) NOT NULL DEFAULT '',
   tracestate   VARCHAR(512) NOT NULL DEFAULT '',
   created_ms   BIGINT NOT NULL DEFAULT date_part('epoch', statement_timestamp()) * 1000,
+  -- The relay's columns. attempts counts failed sends, and strikes those that
+  -- were the event's own fault. It is not sent again before retry_ms.
   lane         TEXT COLLATE "C" GENERATED ALWAYS AS (COALESCE(ordering_key, '')) STORED,
   attempts     INTEGER NOT NULL DEFAULT 0,
   strikes      INTEGER NOT NULL DEFAULT 0,

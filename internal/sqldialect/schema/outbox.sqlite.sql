@@ -10,6 +10,8 @@ CREATE TABLE IF NOT EXISTS tejime_outbox (
   traceparent  TEXT NOT NULL DEFAULT '' CHECK (length(traceparent) <= 255),
   tracestate   TEXT NOT NULL DEFAULT '' CHECK (length(tracestate) <= 512),
   created_ms   INTEGER NOT NULL DEFAULT (CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)) CHECK (typeof(created_ms) = 'integer'),
+  -- The relay's columns. attempts counts failed sends, and strikes those that
+  -- were the event's own fault. It is not sent again before retry_ms.
   lane         TEXT AS (CAST(COALESCE(ordering_key, '') AS TEXT)),
   attempts     INTEGER NOT NULL DEFAULT 0,
   strikes      INTEGER NOT NULL DEFAULT 0,
