@@ -35,12 +35,6 @@ func newClaim(op Operation) (claim, error) {
 	}, nil
 }
 
-// savepoint names a place in this operation, apart from those of any operation
-// that is nested in it.
-func (c claim) savepoint(place string) sqldialect.Savepoint {
-	return sqldialect.Savepoint(fmt.Sprintf("tejime_%s_%x", place, c.name[:16]))
-}
-
 // lockTransaction takes the claim's lock until tx ends, where there is such a lock.
 func (c claim) lockTransaction(ctx context.Context, tx sqldialect.Querier) error {
 	if tx.Dialect() != sqldialect.Postgres {

@@ -160,18 +160,8 @@ func (k *Keys[Tx]) serve(ctx context.Context, op Operation, work Work[Tx]) (resu
 	ctx, cancel := context.WithTimeout(ctx, k.config.Timeout)
 	defer cancel()
 	err = k.db.Transact(ctx, sql.TxOptions{Isolation: k.config.Isolation}, func(tx Tx) (err error) {
-		const beforeWork sqldialect.Savepoint = "tejime_keyless"
-		q := k.db.In(tx)
-		if err := beforeWork.Set(ctx, q); err != nil {
-			return err
-		}
-		if result, err = work(ctx, tx); err != nil {
-			return err
-		}
-		if result.Refused {
-			return &rollbackError{result}
-		}
-		return beforeWork.Release(ctx, q) // fails if work has lost the transaction and not noticed
+		result, err = k.run(ctx, tx, work)
+		return err
 	})
 	return result, err
 }

@@ -90,10 +90,11 @@ type Work[Tx any] func(ctx context.Context, tx Tx) (Result, error)
 // Keys runs operations once. It is safe for concurrent use, and deletes expired
 // results as it is used.
 type Keys[Tx any] struct {
-	db     sqldialect.DB[Tx]
-	config Config
-	table  *retention.Table[Tx]
-	schema sqldialect.SchemaCheck
+	db         sqldialect.DB[Tx]
+	config     Config
+	table      *retention.Table[Tx]
+	schema     sqldialect.SchemaCheck
+	savepoints sqldialect.Savepoints
 	// running holds the claims of this process. It answers without a connection,
 	// of which there may be none to spare, and on SQLite without the write lock.
 	running sync.Map
@@ -158,22 +159,12 @@ func (k *Keys[Tx]) DoIn(ctx context.Context, tx Tx, op Operation, work Work[Tx])
 		return Result{}, err
 	}
 	return k.alone(c, func() (result Result, err error) {
-		whole := c.savepoint("whole")
-		q := k.db.In(tx)
-		if err := whole.Set(ctx, q); err != nil {
-			return Result{}, err
-		}
-		done := false
-		defer func() {
-			if !done { // even if the caller recovers and commits, the key must not stay without a result
-				_ = whole.Undo(context.WithoutCancel(ctx), q)
-			}
-		}()
-		if result, err = k.perform(ctx, tx, c, work); err != nil {
-			return Result{}, err
-		}
-		done = true
-		return result, whole.Release(ctx, q)
+		// Even if the caller commits after an error, the key must not stay without a result.
+		failure, err := k.savepoints.Try(ctx, k.db.In(tx), func() (err error) {
+			result, err = k.perform(ctx, tx, c, work)
+			return err
+		})
+		return result, cmp.Or(failure, err)
 	})
 }
 

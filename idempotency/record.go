@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -34,27 +35,32 @@ func (k *Keys[Tx]) perform(ctx context.Context, tx Tx, c claim, work Work[Tx]) (
 	if !fresh {
 		return replayIn(ctx, q, c)
 	}
-	beforeWork := c.savepoint("work")
-	if err := beforeWork.Set(ctx, q); err != nil {
-		return Result{}, err
-	}
-	result, err := work(ctx, tx)
+	result, err := k.run(ctx, tx, work)
 	if err != nil {
 		return Result{}, err
 	}
 	if int64(len(result.Body)) > k.config.MaxBytes {
 		return Result{}, ErrResultTooLarge
 	}
-	// Either fails if work has lost the transaction and not noticed.
-	end := beforeWork.Release
-	if result.Refused {
-		end = beforeWork.Undo
-	}
-	if err := end(ctx, q); err != nil {
-		return Result{}, err
-	}
 	result.Replayed = false
 	return result, store(ctx, q, c, result)
+}
+
+var errRefused = errors.New("refused")
+
+// run calls work, and takes back the writes of a refusal. It fails if work has
+// lost the transaction and not noticed.
+func (k *Keys[Tx]) run(ctx context.Context, tx Tx, work Work[Tx]) (result Result, err error) {
+	failure, err := k.savepoints.Try(ctx, k.db.In(tx), func() (err error) {
+		if result, err = work(ctx, tx); err == nil && result.Refused {
+			return errRefused
+		}
+		return err
+	})
+	if errors.Is(failure, errRefused) {
+		return result, err
+	}
+	return result, cmp.Or(failure, err)
 }
 
 // insert writes the operation's row, as yet without a result, unless it exists.

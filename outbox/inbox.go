@@ -15,10 +15,6 @@ import (
 
 const defaultRetention = 30 * 24 * time.Hour
 
-// beforeHandler cannot be released if a handler has lost the transaction and not
-// noticed. On MySQL the commit would succeed, with nothing in it.
-const beforeHandler sqldialect.Savepoint = "tejime_inbox"
-
 // InboxConfig sets up an [Inbox]. Only Consumer is required.
 type InboxConfig struct {
 	// Consumer names who handles the events. Instances of one service share a
@@ -36,10 +32,11 @@ type InboxConfig struct {
 // An Inbox lets each event take effect once, however often it is delivered. It
 // is safe for concurrent use, and deletes its expired rows as it is used.
 type Inbox[Tx any] struct {
-	db     sqldialect.DB[Tx]
-	config InboxConfig
-	table  *retention.Table[Tx]
-	schema sqldialect.SchemaCheck
+	db         sqldialect.DB[Tx]
+	config     InboxConfig
+	table      *retention.Table[Tx]
+	schema     sqldialect.SchemaCheck
+	savepoints sqldialect.Savepoints
 }
 
 // NewInbox returns a consumer's inbox in db. It does not connect.
@@ -68,14 +65,9 @@ func (in *Inbox[Tx]) Once(ctx context.Context, eventID string, handle func(tx Tx
 		if first, err = in.Record(ctx, tx, eventID); err != nil || !first {
 			return err
 		}
-		q := in.db.In(tx)
-		if err := beforeHandler.Set(ctx, q); err != nil {
-			return err
-		}
-		if err := handle(tx); err != nil {
-			return err
-		}
-		return beforeHandler.Release(ctx, q)
+		// The savepoint is only there to notice a transaction that handle has lost.
+		failure, err := in.savepoints.Try(ctx, in.db.In(tx), func() error { return handle(tx) })
+		return cmp.Or(failure, err)
 	})
 	return first && err == nil, err
 }

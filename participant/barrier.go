@@ -34,11 +34,12 @@ type Config struct {
 // A Barrier lets each operation of a branch take effect once and in order. One
 // serves all the handlers on a database, and is safe for concurrent use.
 type Barrier[Tx any] struct {
-	db      sqldialect.DB[Tx]
-	keys    []signature.Key
-	options sql.TxOptions
-	log     *slog.Logger
-	schema  sqldialect.SchemaCheck
+	db         sqldialect.DB[Tx]
+	keys       []signature.Key
+	options    sql.TxOptions
+	log        *slog.Logger
+	schema     sqldialect.SchemaCheck
+	savepoints sqldialect.Savepoints
 }
 
 // New returns a barrier that keeps its rows in db. It does not connect. The
@@ -82,7 +83,7 @@ type Work struct {
 // barrier's database, and runs the part of work that is due, if any.
 //
 // With a nil error, commit and then send the reply, even if it is a refusal.
-// With an error, roll back.
+// With an error, roll back. work may set savepoints, and call DoIn for another branch.
 //
 // Call DoIn before tx reads anything: it may wait for another call of the branch,
 // whose writes an older snapshot would miss. Duplicates wait their turn and do
@@ -102,7 +103,7 @@ func (b *Barrier[Tx]) withRow(ctx context.Context, tx Tx, call Call, use func(*r
 	if err := call.check(); err != nil {
 		return malformed(err)
 	}
-	r, err := lockRow(ctx, b.db.In(tx), call)
+	r, err := lockRow(ctx, b.db.In(tx), &b.savepoints, call)
 	if err != nil {
 		return err
 	}
@@ -172,7 +173,7 @@ func apply(ctx context.Context, r *row, call Call, work Work) (Reply, error) {
 
 func forwardCall(ctx context.Context, r *row, work Work) (Reply, error) {
 	var result []byte
-	failure, err := atomically(ctx, r.tx, func() (err error) {
+	failure, err := r.savepoints.Try(ctx, r.tx, func() (err error) {
 		if work.Forward != nil {
 			if result, err = work.Forward(); err != nil {
 				return err
@@ -200,7 +201,7 @@ func forwardCall(ctx context.Context, r *row, work Work) (Reply, error) {
 // since the transaction has been decided.
 func (r *row) finish(ctx context.Context, next state, run func(result []byte) error, cleanup func() error) error {
 	if run != nil || cleanup != nil {
-		failure, err := atomically(ctx, r.tx, func() (err error) {
+		failure, err := r.savepoints.Try(ctx, r.tx, func() (err error) {
 			if run != nil {
 				err = run(r.result)
 			}
@@ -214,20 +215,4 @@ func (r *row) finish(ctx context.Context, next state, run func(result []byte) er
 		}
 	}
 	return r.store(ctx, next, r.result)
-}
-
-const beforeWork sqldialect.Savepoint = "tejime_barrier"
-
-// atomically takes back run's writes if it fails, and returns its error as
-// failure. err means that the transaction itself cannot go on.
-func atomically(ctx context.Context, tx sqldialect.Querier, run func() error) (failure, err error) {
-	if err := beforeWork.Set(ctx, tx); err != nil {
-		return nil, err
-	}
-	if failure = run(); failure != nil {
-		if err := beforeWork.Undo(ctx, tx); err != nil {
-			return failure, err
-		}
-	}
-	return failure, beforeWork.Release(ctx, tx)
 }

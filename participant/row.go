@@ -15,17 +15,18 @@ const (
 
 // A row is a branch's row of tejime_barrier, locked by tx.
 type row struct {
-	tx     sqldialect.Querier
-	key    []any
-	state  state
-	digest string
-	result []byte
+	tx         sqldialect.Querier
+	savepoints *sqldialect.Savepoints
+	key        []any
+	state      state
+	digest     string
+	result     []byte
 }
 
 // lockRow makes the row if it is absent, so that calls for one branch always
 // have something to take turns on.
-func lockRow(ctx context.Context, tx sqldialect.Querier, call Call) (*row, error) {
-	r := &row{tx: tx, key: []any{call.Cluster, int64(instant.Of(call.BeganAt)), call.Transaction, call.Branch}}
+func lockRow(ctx context.Context, tx sqldialect.Querier, savepoints *sqldialect.Savepoints, call Call) (*row, error) {
+	r := &row{tx: tx, savepoints: savepoints, key: []any{call.Cluster, int64(instant.Of(call.BeganAt)), call.Transaction, call.Branch}}
 	err := sqldialect.InsertOrLockPolling(ctx, tx, keyColumns,
 		"INSERT INTO tejime_barrier (digest, "+keyColumns+") VALUES (?, ?, ?, ?, ?)", append([]any{call.Digest}, r.key...)...)
 	if err == nil {

@@ -2,34 +2,8 @@ package sqldialect
 
 import (
 	"context"
-	"fmt"
 	"strings"
 )
-
-// A Savepoint marks a place in a transaction. Its value is a constant SQL name.
-type Savepoint string
-
-// Set marks the place.
-func (s Savepoint) Set(ctx context.Context, tx Querier) error { return s.run(ctx, tx, "SAVEPOINT ") }
-
-// Undo takes back all that was done since Set. On PostgreSQL it also makes a
-// transaction usable again after an error.
-func (s Savepoint) Undo(ctx context.Context, tx Querier) error {
-	return s.run(ctx, tx, "ROLLBACK TO SAVEPOINT ")
-}
-
-// Release keeps what was done since Set. It fails if the transaction was lost
-// meanwhile, which MySQL does not otherwise tell after an ignored deadlock.
-func (s Savepoint) Release(ctx context.Context, tx Querier) error {
-	return s.run(ctx, tx, "RELEASE SAVEPOINT ")
-}
-
-func (s Savepoint) run(ctx context.Context, tx Querier, verb string) error {
-	if _, err := tx.Exec(ctx, verb+string(s)); err != nil {
-		return fmt.Errorf("%s%s: %w", verb, s, err)
-	}
-	return nil
-}
 
 // InsertIfAbsent runs insert, a plain INSERT of one row, and reports false if
 // the row's key is taken; the transaction stays usable. It waits for an open

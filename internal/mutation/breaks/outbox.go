@@ -20,10 +20,10 @@ func outbox() []mutation.Break {
 		relay("outage-counts-as-poison", "retry.go", "&& othersPass && past.attempts > 0", "", "TestNoOutageParks"),
 		relay("mysql-delete-scans", "rows.go", "FORCE INDEX (PRIMARY) WHERE", "IGNORE INDEX (PRIMARY) WHERE", "TestP18.*/mysql"),
 		keys("digest-ignored", "record.go", "r.digest != c.digest", "false", "TestP21.*/sqlite"),
-		keys("refusal-keeps-writes", "record.go", "end = beforeWork.Undo", "end = beforeWork.Release", "TestStatusDecides.*/sqlite"),
+		keys("refusal-keeps-writes", "record.go", "err == nil && result.Refused", "false", "TestStatusDecides.*/sqlite"),
 		keys("frozen-holder-keeps-its-key", "claim.go", "int(math.Ceil(k.config.Timeout.Seconds()))", "int(math.Ceil(3600))", "TestP22HolderThatLost.*/pgx"),
 		keys("consumed-body-is-digested", "http.go", `op.Key != "" && wasConsumed(r, body)`, "false", "TestP21Body"),
-		inbox("lost-transaction-is-acknowledged", "inbox.go", "return beforeHandler.Release(ctx, q)", "return nil", "TestInboxNotices.*/mysql"),
+		inbox("lost-transaction-is-acknowledged", "inbox.go", "return cmp.Or(failure, err)", "return failure", "TestInboxNotices.*/mysql"),
 		inbox("repeat-is-handled", "inbox.go", "err != nil || !first", "err != nil", "TestInboxHasOneEffect.*/sqlite"),
 	}
 }

@@ -1,0 +1,55 @@
+package sqldialect
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// undoTimeout bounds an undo, which goes ahead even though its context has ended.
+const undoTimeout = time.Minute
+
+// Savepoints runs work under savepoints that may nest. The zero value is ready to use.
+//
+// No two that are open have the same name, since on MySQL the second would
+// replace the first. Names are used again, since a database's statistics may
+// keep an entry for each.
+type Savepoints struct{ freeNames sync.Pool }
+
+// Try runs work in tx, and takes back its writes if it fails or panics. failure
+// is work's error. err means that tx cannot go on: it is how a transaction shows
+// that work has lost it and not noticed, where MySQL would commit the rest.
+func (s *Savepoints) Try(ctx context.Context, tx Querier, work func() error) (failure, err error) {
+	name, ok := s.freeNames.Get().(*string)
+	if !ok {
+		name = new("tejime_" + rand.Text())
+	}
+	defer s.freeNames.Put(name)
+	if err := execEach(ctx, tx, "SAVEPOINT "+*name); err != nil {
+		return nil, err
+	}
+	keep := false
+	defer func() {
+		if !keep {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
+			defer cancel()
+			err = execEach(ctx, tx, "ROLLBACK TO SAVEPOINT "+*name, "RELEASE SAVEPOINT "+*name)
+		}
+	}()
+	if failure = work(); failure != nil {
+		return failure, nil
+	}
+	keep = true
+	return nil, execEach(ctx, tx, "RELEASE SAVEPOINT "+*name)
+}
+
+func execEach(ctx context.Context, tx Querier, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := tx.Exec(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
+	}
+	return nil
+}
