@@ -3,6 +3,8 @@ package relay
 import (
 	"context"
 	"time"
+
+	"github.com/tejime/tejime/internal/sqldialect"
 )
 
 // The lease only keeps relays from doing the same work twice. Nothing is lost
@@ -62,4 +64,28 @@ func (r *relay) serveTerm(ctx context.Context, expiry time.Time) {
 	r.dispatch(term)
 	r.metrics.active.Set(0)
 	<-renewed
+}
+
+// claimLease takes the lease if it is free or has run out, or renews it.
+func (t *Table) claimLease(ctx context.Context, holder string, term time.Duration) (bool, error) {
+	var exists, taken bool
+	query := "SELECT TRUE, holder <> ? AND expires_ms > " + t.now + " FROM tejime_outbox_lease"
+	if err := t.scan(ctx, []any{&exists, &taken}, query, holder); err != nil || taken {
+		return false, err
+	}
+	statement := "UPDATE tejime_outbox_lease SET holder = ?, expires_ms = " + t.now + " + ? WHERE holder = ? OR expires_ms <= " + t.now
+	args := []any{holder, term.Milliseconds(), holder}
+	if !exists {
+		statement, args = "INSERT INTO tejime_outbox_lease (singleton, holder, expires_ms) VALUES (1, ?, "+t.now+" + ?)", args[:2]
+	}
+	changed, err := t.exec(ctx, statement, args...)
+	if sqldialect.Classify(err) == sqldialect.Duplicate {
+		return false, nil
+	}
+	return changed == 1, err
+}
+
+func (t *Table) releaseLease(ctx context.Context, holder string) error {
+	_, err := t.exec(ctx, "UPDATE tejime_outbox_lease SET expires_ms = 0 WHERE holder = ?", holder)
+	return err
 }

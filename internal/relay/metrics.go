@@ -75,3 +75,18 @@ func (r *relay) takeCensus(ctx context.Context) {
 		r.metrics.lag.Set(census.lag.Seconds())
 	}
 }
+
+// A census counts the table for the gauges.
+type census struct {
+	waiting, parked int64
+	lag             time.Duration
+}
+
+func (t *Table) census(ctx context.Context) (c census, err error) {
+	var lagMillis int64
+	err = t.scan(ctx, []any{&c.waiting, &c.parked, &lagMillis}, `SELECT
+		COUNT(CASE WHEN NOT parked THEN 1 END), COUNT(CASE WHEN parked THEN 1 END),
+		COALESCE(`+t.now+` - MIN(CASE WHEN NOT parked THEN created_ms END), 0) FROM tejime_outbox`)
+	c.lag = time.Duration(max(lagMillis, 0)) * time.Millisecond
+	return c, err
+}

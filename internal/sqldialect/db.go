@@ -107,6 +107,11 @@ func (db DB[Tx]) TransactOnce(ctx context.Context, options sql.TxOptions, work f
 	return db.transactOn(ctx, db.Driver().Begin, options, work)
 }
 
+// TransactOn is TransactOnce on a pinned connection.
+func (db DB[Tx]) TransactOn(ctx context.Context, conn Conn[Tx], options sql.TxOptions, work func(Tx) error) error {
+	return db.transactOn(ctx, conn.Begin, options, work)
+}
+
 func (db DB[Tx]) transactOn(ctx context.Context, begin func(context.Context, sql.TxOptions) (Tx, error), options sql.TxOptions, work func(Tx) error) error {
 	driver := db.Driver()
 	tx, err := begin(ctx, options)

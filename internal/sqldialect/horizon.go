@@ -76,12 +76,10 @@ func (db DB[Tx]) raiseHorizon(ctx context.Context, cluster string, horizon insta
 		defer conn.Discard() // the setting must not reach the pool
 		statements = append([]string{"SET SESSION innodb_lock_wait_timeout = 1"}, statements...)
 	}
-	return db.transactOn(ctx, conn.Begin, db.Dialect().ReadCommitted(), func(tx Tx) error {
+	return db.TransactOn(ctx, conn, db.Dialect().ReadCommitted(), func(tx Tx) error {
 		q := db.In(tx)
-		for _, statement := range statements {
-			if _, err := q.Exec(ctx, statement); err != nil {
-				return err
-			}
+		if err := execEach(ctx, q, statements...); err != nil {
+			return err
 		}
 		if _, err := InsertIfAbsent(ctx, q, "INSERT INTO tejime_horizon (cluster_id, horizon_ns) VALUES (?, 0)", cluster); err != nil {
 			return err

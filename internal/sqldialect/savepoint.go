@@ -3,7 +3,6 @@ package sqldialect
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"sync"
 	"time"
 )
@@ -43,13 +42,4 @@ func (s *Savepoints) Try(ctx context.Context, tx Querier, work func() error) (fa
 	}
 	keep = true
 	return nil, execEach(ctx, tx, "RELEASE SAVEPOINT "+*name)
-}
-
-func execEach(ctx context.Context, tx Querier, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := tx.Exec(ctx, statement); err != nil {
-			return fmt.Errorf("%s: %w", statement, err)
-		}
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package sqldialect
 
 import (
 	"context"
+	"fmt"
 	"strings"
 )
 
@@ -56,4 +57,13 @@ func InsertOrLockPolling(ctx context.Context, tx Querier, key, insert string, ar
 	return retryWhile(ctx, wouldHaveWaited, func() error {
 		return InsertOrLock(ctx, tx, key, "/*M! SET STATEMENT innodb_lock_wait_timeout = 0 FOR */ "+insert, args...)
 	})
+}
+
+func execEach(ctx context.Context, tx Querier, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := tx.Exec(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
+	}
+	return nil
 }

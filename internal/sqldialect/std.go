@@ -12,6 +12,9 @@ func Std(db *sql.DB, dialect Dialect) DB[*sql.Tx] {
 	return New[*sql.Tx](stdDriver{stdQuerier{db, dialect}, db})
 }
 
+// On returns the Querier that runs statements on a user's connection.
+func (d Dialect) On(conn *sql.Conn) Querier { return stdQuerier{conn, d} }
+
 // stdSession is what *sql.DB, *sql.Conn and *sql.Tx share.
 type stdSession interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
