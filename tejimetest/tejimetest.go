@@ -106,6 +106,9 @@ func (c *Coordinator) Restart() error {
 
 // Close stops the coordinator and deletes its folder.
 func (c *Coordinator) Close() {
+	if c.Client != nil {
+		c.Client.Close()
+	}
 	c.stop()
 	_ = os.RemoveAll(c.config.Data) // it is a temporary folder
 }
