@@ -72,10 +72,11 @@ func TestRunbookHasEveryAlertErrorCodeAndMetric(t *testing.T) {
 	for _, rules := range glob(t, "deploy/prometheus/*-alerts.yml") {
 		names = append(names, captures(`alert: (\w+)`, read(t, rules))...)
 	}
-	for _, source := range glob(t, "internal/telemetry/*.go") {
-		names = append(names, captures(`"tejime_(\w+)"`, read(t, source))...)
+	names = append(names, captures(`(?m)^(?:tejime_)?(\w+) \w+$`, read(t, "internal/project/testdata/metrics.txt"))...)
+	var manual string
+	for _, page := range []string{"runbook", "clock", "2pc", "outbox"} {
+		manual += read(t, "docs/"+page+".md")
 	}
-	manual := read(t, "docs/runbook.md") + read(t, "docs/clock.md")
 	for _, name := range names {
 		if !regexp.MustCompile("`(tejime_)?" + name + "[`{]").MatchString(manual) {
 			t.Errorf("the runbook lacks %s", name)
