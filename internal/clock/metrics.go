@@ -35,7 +35,7 @@ func newMetrics(n *Node) *metrics {
 			Buckets: prometheus.ExponentialBuckets(8e-6, 2, 15),
 		}),
 		rate: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "true_time_counter_drift_ratio", Help: "How much faster the counter ran than the wall clock over the last 10 seconds.",
+			Name: "true_time_drift_ratio", Help: "How much faster the counter ran than the wall clock over the last 10 seconds.",
 		}),
 		rejected: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "true_time_rejected_packets_total", Help: "Packets with a wrong form, version or secret.",
