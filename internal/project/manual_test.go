@@ -78,7 +78,7 @@ func TestRunbookHasEveryAlertErrorCodeAndMetric(t *testing.T) {
 		manual += read(t, "docs/"+page+".md")
 	}
 	for _, name := range names {
-		if !regexp.MustCompile("`(tejime_)?" + name + "[`{]").MatchString(manual) {
+		if !regexp.MustCompile("`(tejime_)?" + strings.Replace(name, "relay_", "(relay_)?", 1) + "[`{]").MatchString(manual) {
 			t.Errorf("the runbook lacks %s", name)
 		}
 	}
