@@ -3,13 +3,19 @@ package resource
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tejime/tejime/internal/txn"
 )
 
-// patientAttempts is how often a branch may be found in its session's hands
-// before that counts as a failure: a few seconds, by the default back-off.
-const patientAttempts = 5
+const (
+	// patientAttempts is how often a branch may be left in its session's hands
+	// before that counts as a failure: a few seconds, by the default back-off.
+	patientAttempts = 5
+	// longestHeadStart bounds the wait for a session's report before the
+	// coordinator looks for itself, since the session may have died.
+	longestHeadStart = 100 * time.Millisecond
+)
 
 // What can keep a branch from following its decision, short of an error.
 var (
@@ -32,6 +38,10 @@ func (s *Set) Call(ctx context.Context, t *txn.Transaction, call txn.Call) txn.R
 	xid := t.XID(call.Branch)
 	switch call.Phase {
 	case txn.Confirm:
+		// The session nearly always reports before the next attempt, which saves two queries.
+		if call.Attempt == 1 && r.db.SessionFinishes() && t.OptionsOf(call.Branch).RetryInitial <= longestHeadStart {
+			return txn.Reply{Verdict: txn.ReplyAccepted}
+		}
 		err = apply(ctx, r.db, xid, txn.Commit)
 	case txn.Undo:
 		err = apply(ctx, r.db, xid, txn.Abort)

@@ -32,6 +32,9 @@ type Database interface {
 	// Statements make a transaction on an application's connection a branch,
 	// which waits no longer than lockWait for a lock.
 	Statements(xid string, began instant.Instant, lockWait time.Duration) *wire.SQL
+	// SessionFinishes reports whether the statements have the session that
+	// prepared a branch also finish it.
+	SessionFinishes() bool
 
 	// Prepared lists the prepared xids that begin with prefix.
 	Prepared(ctx context.Context, prefix string) ([]string, error)

@@ -122,6 +122,19 @@ func TestP14HeldBranchIsRetriedAndThenRaised(t *testing.T) {
 	b.wantCommitted(t, tx, "my")
 }
 
+func TestASlowRetryDoesNotDelayTakingOver(t *testing.T) {
+	t.Parallel()
+	b, _ := newBank(t)
+	definition := eager(tejime.NewID())
+	definition.Calls.Retry = tejime.RetryPolicy{Initial: time.Hour}
+	tx, state := b.open(t, definition, "my")
+	branch := state.Branch("my")
+	newWorker(t, b.my).prepare(branch, credit(0, 30, 0)).disconnect()
+	eventually(t, "the session is gone", func() bool { return b.my.Int(t, "SELECT IS_FREE_LOCK(?)", branch.XID) == 1 })
+	decide(t, tx)
+	eventually(t, "it has committed", func() bool { return b.get(t, tx.ID()).Status == tejime.Committed })
+}
+
 func TestP14LostBranchIsNeverCountedAsCommitted(t *testing.T) {
 	t.Parallel()
 	b, proxies := newProxiedBank(t)
@@ -180,7 +193,9 @@ func TestMariaDBFalseOKIsNotProvoked(t *testing.T) {
 		group.Go(func() {
 			t.Run("worker", func(t *testing.T) {
 				for account := first; account < accounts; account += workers {
-					tx, state := b.open(t, eager(tejime.NewID()), "my")
+					definition := eager(tejime.NewID())
+					definition.Calls.Retry.Initial = 200 * time.Millisecond // too slow for the session to get a head start
+					tx, state := b.open(t, definition, "my")
 					w := newWorker(t, b.my).prepare(state.Branch("my"), credit(account, 30, 0))
 					decide(t, tx)
 					w.disconnect()

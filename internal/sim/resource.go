@@ -49,6 +49,8 @@ func (d remoteDatabase) Check(ctx context.Context) (resource.Identity, error) {
 
 func (remoteDatabase) Statements(string, instant.Instant, time.Duration) *wire.SQL { return nil }
 
+func (d remoteDatabase) SessionFinishes() bool { return d.likeMaria }
+
 func (d remoteDatabase) Prepared(ctx context.Context, prefix string) ([]string, error) {
 	return execute(ctx, d, func() (xids []string) {
 		for _, b := range d.branches {

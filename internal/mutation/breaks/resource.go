@@ -16,7 +16,9 @@ func resource() []mutation.Break {
 	)
 	return []mutation.Break{
 		in("no-vote-check", call, "if err != nil || prepared {", "if err != nil || prepared || xid != \"\" {", "TestPostgresSilentRollback"),
-		in("vote-from-any-database", mysql, "return marker == resource.MarkerLocked, err", "return marker != resource.MarkerCommitted, err", "TestABranchInTheWrongDatabase/my"),
+		{Name: "resource/stale-listing-shared", File: "internal/resource/database/shared.go", Old: "\trun.closed = true\n\tq.mu.Unlock()", New: "\tq.mu.Unlock()",
+			Test: []string{"./internal/resource/database", "-run", "TestCallersShare"}},
+		in("vote-from-any-database", mysql, "return marker == resource.MarkerLocked, err", "return marker != resource.MarkerCommitted, err", "TestABranchInTheWrongDatabase"),
 		in("unknown-xid-means-committed", call, "return errLost", "return nil", "TestP14LostBranch"),
 		in("held-means-finished", call, "return errHeld", "return nil", "TestP14HeldBranch"),
 		in("false-ok-believed", mysql, "return resource.Unproven, m.classify(err)", "return resource.Applied, m.classify(err)", "TestMariaDBFalseOKIsNotBelieved"),

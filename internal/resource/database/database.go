@@ -46,9 +46,9 @@ func Open(url, cluster string) (Database, error) {
 	pool.SetConnMaxIdleTime(poolIdleFor)
 	m := markers{Closer: pool, db: sqldialect.Std(pool, source.Dialect), cluster: cluster}
 	if source.Dialect == sqldialect.Postgres {
-		return postgres{m}, nil
+		return newPostgres(m), nil
 	}
-	return mysql{m}, nil
+	return newMySQL(m), nil
 }
 
 func openPool(source dburl.Source) (*sql.DB, error) {

@@ -33,7 +33,18 @@ const (
 // mysql is MySQL or MariaDB. The session that prepares a branch also finishes
 // it, and holds a lock named after the xid until then. That tells the
 // coordinator, with no privilege, when the session is done or gone.
-type mysql struct{ markers }
+type mysql struct {
+	markers
+	listing *sharedQuery[[]string] // of the cluster's prepared branches
+}
+
+func newMySQL(markers markers) mysql {
+	m := mysql{markers: markers}
+	m.listing = share(func(ctx context.Context) ([]string, error) { return m.Prepared(ctx, txn.XIDPrefix(m.cluster)) })
+	return m
+}
+
+func (mysql) SessionFinishes() bool { return true }
 
 func (m mysql) Check(ctx context.Context) (id resource.Identity, err error) {
 	var version string
@@ -112,8 +123,8 @@ func (m mysql) Prepared(ctx context.Context, prefix string) (xids []string, err 
 }
 
 func (m mysql) listed(ctx context.Context, xid string) (bool, error) {
-	xids, err := m.Prepared(ctx, xid)
-	return slices.Contains(xids, xid), err
+	xids, err := m.listing.ask(ctx)
+	return slices.Contains(xids, xid), m.classify(err)
 }
 
 // Vote also wants the marker, since XA RECOVER lists every database of the server.

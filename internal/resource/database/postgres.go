@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -27,7 +28,19 @@ const (
 // The view lists the whole server, but a branch can be finished only from its own database.
 const fromPrepared = " FROM pg_prepared_xacts WHERE database = current_database() AND "
 
-type postgres struct{ markers }
+type postgres struct {
+	markers
+	// finishable lists the cluster's branches that the coordinator's role may finish.
+	finishable *sharedQuery[[]string]
+}
+
+func newPostgres(m markers) postgres {
+	return postgres{m, share(func(ctx context.Context) ([]string, error) {
+		return list(ctx, m.db.Pool(), "SELECT gid"+fromPrepared+"starts_with(gid, ?) AND pg_has_role(owner, 'MEMBER')", txn.XIDPrefix(m.cluster))
+	})}
+}
+
+func (postgres) SessionFinishes() bool { return false }
 
 func (p postgres) Check(ctx context.Context) (id resource.Identity, err error) {
 	var slots int
@@ -72,7 +85,10 @@ func (p postgres) Prepared(ctx context.Context, prefix string) ([]string, error)
 }
 
 func (p postgres) Vote(ctx context.Context, xid string) (bool, error) {
-	_, err := p.owner(ctx, xid)
+	xids, err := p.finishable.ask(ctx)
+	if err == nil && !slices.Contains(xids, xid) {
+		_, err = p.owner(ctx, xid) // to learn why
+	}
 	if errors.Is(err, sql.ErrNoRows) {
 		return false, nil
 	}
