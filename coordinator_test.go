@@ -224,9 +224,11 @@ func testInterventions(t *testing.T, client *tejime.Client, s *service) {
 	}
 	_, err := client.Abort(ctx, "resolved", tejime.Note{BeganAt: time.Now().Add(-time.Hour)})
 	wantKinds(t, err, tejime.ErrNotFound)
-	_, reportErr := client.Report(ctx, "reported", "s", tejime.Report{Operation: tejime.OpAction, Outcome: tejime.Done, Result: 7})
+	_, err = client.Resolve(ctx, "resolved", "s", tejime.Resolution{Outcome: tejime.OutcomeRefused, Reason: "stale", BeganAt: time.Now().Add(-time.Hour)})
+	wantKinds(t, err, tejime.ErrNotFound)
+	_, reportErr := client.Report(ctx, "reported", "s", tejime.Report{Operation: tejime.OpAction, Outcome: tejime.OutcomeDone, Result: 7})
 	_, retryErr := client.Retry(ctx, "resolved", tejime.Note{})
-	_, resolveErr := client.Resolve(ctx, "resolved", "s", tejime.Resolution{Outcome: tejime.Done, Result: 7, Reason: "checked"})
+	_, resolveErr := client.Resolve(ctx, "resolved", "s", tejime.Resolution{Outcome: tejime.OutcomeDone, Result: 7, Reason: "checked"})
 	_, abortErr := client.Abort(ctx, "abandoned", tejime.Note{Reason: "enough", By: "ops"})
 	if err := errors.Join(reportErr, retryErr, resolveErr, abortErr); err != nil {
 		t.Fatal(err)
@@ -293,7 +295,7 @@ func TestRunOutlivesARestart(t *testing.T) {
 	if err := coordinator.Restart(); err != nil {
 		t.Fatal(err)
 	}
-	_, err := coordinator.Client.Report(t.Context(), "t", "s", tejime.Report{Operation: tejime.OpAction, Outcome: tejime.Done})
+	_, err := coordinator.Client.Report(t.Context(), "t", "s", tejime.Report{Operation: tejime.OpAction, Outcome: tejime.OutcomeDone})
 	if err := errors.Join(err, <-outcome); err != nil {
 		t.Error(err)
 	}

@@ -89,7 +89,8 @@ func (d *Databases) Transact(ctx context.Context, definition TwoPC, work func(co
 		tx.handOver()
 	}()
 	failure := tx.phaseOne(ctx, work)
-	if returned = true; tx.taken {
+	returned = true
+	if tx.taken {
 		t, err = verdict(d.client.follow(ctx, t, g))
 	} else {
 		t, err = tx.decide(ctx, failure, g)
@@ -121,11 +122,8 @@ func (d *Databases) Join(ctx context.Context, id, name string, work func(context
 		if t != nil && t.Status.Aborts() {
 			return &AbortedError{t}
 		}
-		if pending, ok := errors.AsType[*PendingError](err); ok {
-			err = pending.Err // what is in doubt is the branch, not the outcome
-		}
 		if err != nil {
-			return fmt.Errorf("adding branch %q: %w", branch.Name, err)
+			return notAdded(branch.Name, err)
 		}
 	}
 	tx := d.newTx(t, own)

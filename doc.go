@@ -6,6 +6,12 @@
 // not. When the branches only become known as your code runs, use
 // [Client.Transact].
 //
+// # Databases
+//
+// To run plain SQL in several databases as one transaction, name each pool with
+// [SQLResource] or [PgxResource], group them with [Client.Databases], and call
+// [Databases.Transact]. [Databases.Snapshot] reads them all at one timestamp.
+//
 // # Outcomes
 //
 // Run, Wait, Transact and Commit return a nil error only for a commit. An error

@@ -33,8 +33,9 @@ var (
 // Why the coordinator turned a request down. An [APIError] matches these.
 var (
 	// ErrNotFound means that the coordinator never saw the id, or has forgotten
-	// it after its retention time. It says nothing of the outcome.
-	ErrNotFound = errors.New("transaction not found")
+	// it after its retention time. It says nothing of the outcome. Where a
+	// request names a branch, a resource or an xid, that may be what is missing.
+	ErrNotFound = errors.New("not found")
 	// ErrIDReused means that the id belongs to a different request.
 	ErrIDReused = errors.New("id already used for a different request")
 	// ErrConflict means that the transaction's state does not allow the request.

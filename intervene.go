@@ -3,9 +3,7 @@ package tejime
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/tejime/tejime/internal/instant"
@@ -31,10 +29,10 @@ type Outcome string
 
 // The outcomes.
 const (
-	// Done means that the operation took effect.
-	Done Outcome = "done"
-	// Refused means that it took none, and never will.
-	Refused Outcome = "refused"
+	// OutcomeDone means that the operation took effect.
+	OutcomeDone Outcome = "done"
+	// OutcomeRefused means that it took none, and never will.
+	OutcomeRefused Outcome = "refused"
 )
 
 // Abort asks for an abort and waits for the decision, but not for the branches
@@ -71,6 +69,8 @@ type Resolution struct {
 	// moved on to another, the resolution is refused with [ErrConflict]. Empty
 	// means the one that it is on when Resolve is called.
 	Operation Op
+	// BeganAt is as for a [Note].
+	BeganAt time.Time
 }
 
 // Resolve states the outcome of the operation that a branch is stuck on. The
@@ -81,7 +81,7 @@ func (c *Client) Resolve(ctx context.Context, id, branch string, r Resolution) (
 	if err != nil {
 		return nil, err
 	}
-	// Without this, a repeat after a lost reply could resolve the next operation.
+	// Without this, a repeat after a lost reply could resolve the next operation, or a later run.
 	if r.Operation == "" {
 		t, err := c.Get(ctx, id)
 		if err != nil {
@@ -93,9 +93,13 @@ func (c *Client) Resolve(ctx context.Context, id, branch string, r Resolution) (
 		}
 		firstPhase := map[Mode]Op{ModeSaga: OpAction, ModeTCC: OpTry, ModeTwoPC: OpPrepare}
 		r.Operation = cmp.Or(state.Operation, firstPhase[t.Mode])
+		if r.BeganAt.IsZero() {
+			r.BeganAt = t.BeganAt
+		}
 	}
 	return c.post(ctx, id, path, wire.Resolution{
-		Outcome: wire.Outcome(r.Outcome), Result: result, Reason: r.Reason, By: r.By, Operation: wire.Op(r.Operation),
+		Outcome: wire.Outcome(r.Outcome), Result: result, Reason: r.Reason, By: r.By,
+		Operation: wire.Op(r.Operation), BeganAt: instant.Of(r.BeganAt),
 	}, "")
 }
 
@@ -126,28 +130,4 @@ func branchRequest(branch, verb string, result any) (path string, encoded []byte
 	}
 	encoded, err = encodeValue("result", result)
 	return "/branches/" + wire.Escape(branch) + verb, encoded, err
-}
-
-// post sends a request that moves a transaction. On a conflict it returns the
-// transaction as well as the error.
-func (c *Client) post(ctx context.Context, id, subpath string, body any, until string) (*Transaction, error) {
-	if err := checkName("transaction id", id); err != nil {
-		return nil, err
-	}
-	text, err := encode(body)
-	if err != nil {
-		return nil, err
-	}
-	t := new(Transaction)
-	err = c.do(ctx, request{method: http.MethodPost, path: transactionPath(id) + subpath, body: text, until: until}, t)
-	if err == nil {
-		return t, nil
-	}
-	if refusal, ok := errors.AsType[*APIError](err); ok && refusal.Transaction != nil {
-		return refusal.Transaction, err
-	}
-	if inDoubt(err) {
-		return nil, &PendingError{ID: id, Err: err}
-	}
-	return nil, err
 }

@@ -13,7 +13,7 @@ import (
 // Statements in it go through a Handle: a [*Conn], or a pgx.Tx.
 type Resource[Handle any] struct{ database }
 
-// An AnyResource is a [Resource] with any kind of handle.
+// An AnyResource is a [Resource] with any kind of handle, as [Client.Databases] takes it.
 type AnyResource interface{ untyped() database }
 
 type database struct {
@@ -25,7 +25,8 @@ type database struct {
 
 func (d database) untyped() database { return d }
 
-// SQLResource names a database/sql pool for PostgreSQL, MySQL or MariaDB.
+// SQLResource gives a pool from [sqldb.New], for PostgreSQL, MySQL or MariaDB,
+// the name that the coordinator has for its database.
 func SQLResource(name string, db sqldb.DB[*sql.Tx]) Resource[*Conn] {
 	pool := sqldialect.DB[*sql.Tx](db)
 	return Resource[*Conn]{database{name: name, dialect: pool.Dialect(), pin: func(ctx context.Context) (session, error) {
@@ -42,8 +43,8 @@ func SQLResource(name string, db sqldb.DB[*sql.Tx]) Resource[*Conn] {
 	}}}
 }
 
-// PgxResource names a pool from pgxdb.New. Its handle is a pgx.Tx, which is not
-// yours to commit or roll back.
+// PgxResource is [SQLResource] for a pool from pgxdb.New. Its handle is a pgx.Tx,
+// which is not yours to commit or roll back.
 func PgxResource[Tx interface {
 	Commit(context.Context) error
 	Rollback(context.Context) error

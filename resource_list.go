@@ -24,21 +24,33 @@ type ResourceList struct {
 type ResourceState struct {
 	Name    string `json:"name"`
 	Version string `json:"version,omitzero"`
-	// Health is "ok", "unreachable" or "misconfigured", and Problem says more.
-	Health  string `json:"health"`
+	Health  Health `json:"health"`
+	// Problem says what is wrong, unless Health is HealthOK.
 	Problem string `json:"problem,omitzero"`
 	// Prepared has the oldest of the PreparedCount branches.
 	Prepared      []PreparedBranch `json:"prepared"`
 	PreparedCount int              `json:"prepared_count"`
 }
 
+// Health says whether a resource can take part.
+type Health string
+
+// The states of health. A misconfigured resource takes no new branches.
+const (
+	HealthOK            Health = "ok"
+	HealthUnreachable   Health = "unreachable"
+	HealthMisconfigured Health = "misconfigured"
+)
+
 // A PreparedBranch is a prepared database transaction, and what the log says of it.
 type PreparedBranch struct {
-	XID         string    `json:"xid"`
-	BeganAt     time.Time `json:"began_at"`
-	Transaction string    `json:"transaction,omitzero"`
-	Fate        Fate      `json:"fate"`
-	Detail      string    `json:"detail,omitzero"`
+	XID     string    `json:"xid"`
+	BeganAt time.Time `json:"began_at"`
+	// Transaction is its id, or empty if the log has no record of it.
+	Transaction string `json:"transaction,omitzero"`
+	Fate        Fate   `json:"fate"`
+	// Detail says why it is unexplained.
+	Detail string `json:"detail,omitzero"`
 	// Evidence comes with a branch that an operator may have to resolve.
 	Evidence []Evidence `json:"evidence,omitzero"`
 }
@@ -56,11 +68,23 @@ const (
 
 // Evidence is what one database shows of a transaction.
 type Evidence struct {
-	Resource string `json:"resource"`
-	XID      string `json:"xid,omitzero"`
-	// Shows is "committed", "prepared", "nothing", "purged" or "unreachable".
-	Shows string `json:"shows"`
+	Resource string  `json:"resource"`
+	XID      string  `json:"xid,omitzero"`
+	Shows    Showing `json:"shows"`
 }
+
+// A Showing is the trace that a branch has left in a database.
+type Showing string
+
+// The traces. Only ShowsNothing and ShowsPrepared mean that the branch has not
+// committed: with ShowsPurged and ShowsUnreachable the database cannot tell.
+const (
+	ShowsCommitted   Showing = "committed"
+	ShowsPrepared    Showing = "prepared"
+	ShowsNothing     Showing = "nothing"
+	ShowsPurged      Showing = "purged"
+	ShowsUnreachable Showing = "unreachable"
+)
 
 // A PreparedResolution is the record of a [Client.ResolvePrepared].
 type PreparedResolution struct {
@@ -76,16 +100,12 @@ type PreparedResolution struct {
 
 // Resources has the coordinator look at each of its databases.
 func (c *Client) Resources(ctx context.Context) (*ResourceList, error) {
-	list := new(ResourceList)
-	if err := c.do(ctx, request{method: http.MethodGet, path: "/v1/resources"}, list); err != nil {
-		return nil, err
-	}
-	return list, nil
+	return fetch[ResourceList](ctx, c, request{path: "/v1/resources"})
 }
 
 // ResolvePrepared commits or rolls back a prepared branch that the log cannot
-// explain; any other is refused with [ErrConflict]. The note needs a reason.
-// Calling it again is harmless.
+// explain; any other is refused with [ErrConflict]. The decision is FateCommit
+// or FateRollback, and the note needs a Reason. Calling it again is harmless.
 func (c *Client) ResolvePrepared(ctx context.Context, resource, xid string, decision Fate, note Note) (*PreparedResolution, error) {
 	if err := cmp.Or(checkName("resource name", resource), checkName("xid", xid)); err != nil {
 		return nil, err

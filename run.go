@@ -92,6 +92,30 @@ func (c *Client) start(ctx context.Context, s submission, until string) (*Transa
 	return nil, fmt.Errorf("starting transaction %q: %w", s.id, err)
 }
 
+// post sends a request that moves a transaction. On a conflict it returns the
+// transaction as well as the error.
+func (c *Client) post(ctx context.Context, id, subpath string, body any, until string) (*Transaction, error) {
+	if err := checkName("transaction id", id); err != nil {
+		return nil, err
+	}
+	text, err := encode(body)
+	if err != nil {
+		return nil, err
+	}
+	t := new(Transaction)
+	err = c.do(ctx, request{method: http.MethodPost, path: transactionPath(id) + subpath, body: text, until: until}, t)
+	if err == nil {
+		return t, nil
+	}
+	if refusal, ok := errors.AsType[*APIError](err); ok && refusal.Transaction != nil {
+		return refusal.Transaction, err
+	}
+	if inDoubt(err) {
+		return nil, &PendingError{ID: id, Err: err}
+	}
+	return nil, err
+}
+
 // follow waits until t reaches g. It only reads: submitting again could start a
 // transaction anew that has finished and been forgotten in the meantime.
 func (c *Client) follow(ctx context.Context, t *Transaction, g goal) (*Transaction, error) {

@@ -151,16 +151,16 @@ func TestTransactDoesNotClaimAnAbortThatItCouldNotDeliver(t *testing.T) {
 	})
 }
 
-func TestResolveRepeatsNameTheSameOperation(t *testing.T) {
+func TestResolveRepeatsNameTheSameOperationAndRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stuck := reply(200, `{"id":"t","status":"running","branches":[{"name":"a/b","operation":"action"}]}`)
+		stuck := reply(200, `{"id":"t","status":"running","began_at":"2026-01-01T00:00:00Z","branches":[{"name":"a/b","operation":"action"}]}`)
 		client, f := scripted(t, stuck, lostReply, state(tejime.Committed))
-		if _, err := client.Resolve(t.Context(), "t", "a/b", tejime.Resolution{Outcome: tejime.Done, Reason: "seen"}); err != nil {
+		if _, err := client.Resolve(t.Context(), "t", "a/b", tejime.Resolution{Outcome: tejime.OutcomeDone, Reason: "seen"}); err != nil {
 			t.Fatal(err)
 		}
 		const resolve = "POST a/v1/transactions/t/branches/a%2Fb/resolve"
 		wantCalls(t, f, "GET a/v1/transactions/t", resolve, resolve)
-		if !strings.Contains(f.bodies[2], `"operation":"action"`) {
+		if !strings.Contains(f.bodies[2], `"operation":"action","began_at":"2026-01-01T00:00:00.000000000Z"`) {
 			t.Errorf("sent %s", f.bodies[2])
 		}
 	})

@@ -172,7 +172,8 @@ type BranchState struct {
 	// Headers go with a first phase that the caller runs; see
 	// [BranchState.SetHeaders].
 	Headers map[string]string `json:"headers,omitzero"`
-	// Resource, XID and SQL belong to a branch in a database.
+	// Resource, XID and SQL belong to a branch in a database. SQL is nil once a
+	// commit has been asked for, or the transaction has aborted.
 	Resource string      `json:"resource,omitzero"`
 	XID      string      `json:"xid,omitzero"`
 	SQL      *Statements `json:"sql,omitzero"`
@@ -188,7 +189,8 @@ func (b *BranchState) SetHeaders(header http.Header) {
 	}
 }
 
-// Statements make a database transaction into a branch.
+// Statements make a database transaction into a branch. [Databases.Transact]
+// runs them for you.
 type Statements struct {
 	// Begin comes before the work and Prepare after it.
 	Begin   []string `json:"begin"`

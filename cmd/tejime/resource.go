@@ -59,7 +59,7 @@ func printResource(out *term.Printer, resource tejime.ResourceState) {
 	if resource.Problem != "" {
 		health = term.Red
 	}
-	out.Line(term.Bold.Of(resource.Name), health.Of("  "+resource.Health), term.Plain.Sprintf("  %d prepared", resource.PreparedCount),
+	out.Line(term.Bold.Of(resource.Name), health.Of("  "+string(resource.Health)), term.Plain.Sprintf("  %d prepared", resource.PreparedCount),
 		term.Faint.Of(strings.TrimRight("  "+resource.Version, " ")))
 	if resource.Problem != "" {
 		out.Line(term.Plain.Of("  " + resource.Problem))
@@ -84,7 +84,7 @@ func printPrepared(out *term.Printer, branch tejime.PreparedBranch) {
 	}
 	var rows [][]term.Span
 	for _, evidence := range branch.Evidence {
-		row := []term.Span{term.Plain.Of(evidence.Resource), term.Bold.Of(evidence.Shows)}
+		row := []term.Span{term.Plain.Of(evidence.Resource), term.Bold.Of(string(evidence.Shows))}
 		if evidence.XID != "" {
 			row = append(row, term.Faint.Of(evidence.XID))
 		}

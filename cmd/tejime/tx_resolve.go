@@ -40,7 +40,7 @@ another, nothing changes and the exit code is 7.`,
 		RunE:              flags.run(s.run),
 	}
 	s.addFlags(cmd)
-	addChoiceFlag(cmd, &s.outcome, "outcome", "how the operation ended", tejime.Done, tejime.Refused)
+	addChoiceFlag(cmd, &s.outcome, "outcome", "how the operation ended", tejime.OutcomeDone, tejime.OutcomeRefused)
 	addChoiceFlag(cmd, &s.operation, "operation", "the operation that you checked, by default the current one",
 		tejime.OpAction, tejime.OpCompensate, tejime.OpTry, tejime.OpConfirm, tejime.OpCancel, tejime.OpPrepare, tejime.OpCommit, tejime.OpRollback)
 	cmd.Flags().StringVar(&s.result, "result", "", "the participant's answer as `JSON`, if later steps take inputs from it")

@@ -63,7 +63,7 @@ func TestEachFaultIsNamedAndStopsNoOtherResource(t *testing.T) {
 
 	for name, fault := range faults {
 		var got tejime.ResourceState
-		eventually(t, name+" is "+fault.health, func() bool { got = stateOf(t, b.client, name); return got.Health == fault.health })
+		eventually(t, name+" is "+fault.health, func() bool { got = stateOf(t, b.client, name); return string(got.Health) == fault.health })
 		if !strings.Contains(got.Problem, fault.problem) || strings.Contains(got.Problem, "hunter2") {
 			t.Errorf("%s has the problem %q, want %q", name, got.Problem, fault.problem)
 		}

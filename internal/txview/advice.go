@@ -29,9 +29,9 @@ func (v View) advice(t *tejime.Transaction) {
 		resolve := func(outcome tejime.Outcome) string {
 			return v.Command("resolve", []string{t.ID, b.Name}, "--operation", string(b.Operation), "--outcome", string(outcome), "--reason", "...")
 		}
-		suggest("If you have checked that "+string(b.Operation)+" took effect, or have done its work by hand:", resolve(tejime.Done))
+		suggest("If you have checked that "+string(b.Operation)+" took effect, or have done its work by hand:", resolve(tejime.OutcomeDone))
 		if MayRefuse(t, b) {
-			suggest("If you have checked that it took no effect and never will:", resolve(tejime.Refused))
+			suggest("If you have checked that it took no effect and never will:", resolve(tejime.OutcomeRefused))
 		}
 	}
 	if t.Abortable {

@@ -164,15 +164,19 @@ func (tx *Tx) Add(ctx context.Context, branch Branch) (*BranchState, error) {
 	case t != nil && t.Status.Aborts():
 		return state, &AbortedError{t}
 	case err != nil:
-		// The cause only: what is in doubt here is the branch, not the outcome.
-		if pending, ok := errors.AsType[*PendingError](err); ok {
-			err = pending.Err
-		}
-		return nil, fmt.Errorf("adding branch %q: %w", branch.Name, err)
+		return nil, notAdded(branch.Name, err)
 	case state == nil:
-		return nil, fmt.Errorf("adding branch %q: the server %w", branch.Name, errForeignReply)
+		return nil, notAdded(branch.Name, fmt.Errorf("the server %w", errForeignReply))
 	}
 	return state, nil
+}
+
+// notAdded keeps only err's cause: what is in doubt is the branch, not the outcome.
+func notAdded(branch string, err error) error {
+	if pending, ok := errors.AsType[*PendingError](err); ok {
+		err = pending.Err
+	}
+	return fmt.Errorf("adding branch %q: %w", branch, err)
 }
 
 // answered is reached once the named branch's first phase has an answer, or no

@@ -54,7 +54,8 @@ func (b *localBranch) prepare(ctx context.Context) error {
 	if err := b.session.end(ctx); err != nil {
 		return err
 	}
-	if b.prepared = true; b.sql.Commit == nil {
+	b.prepared = true
+	if b.sql.Commit == nil {
 		b.session.Release()
 		b.session = nil
 	}
