@@ -71,7 +71,7 @@ func (d *Dialer) targets(ctx context.Context, hostPort string) (allowed []netip.
 	var refusal error
 	for _, address := range addresses {
 		target := netip.AddrPortFrom(effective(address), uint16(port))
-		if err := d.Reach.CheckAddress(host, target); err != nil {
+		if err := d.Reach.checkAddress(host, target); err != nil {
 			refusal = cmp.Or(refusal, err)
 		} else {
 			allowed = append(allowed, target)

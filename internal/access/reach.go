@@ -58,8 +58,8 @@ type Reach struct {
 	Own []netip.AddrPort
 }
 
-// CheckAddress refuses to dial target, which host resolved to.
-func (r *Reach) CheckAddress(host string, target netip.AddrPort) error {
+// checkAddress refuses to dial target, which host resolved to.
+func (r *Reach) checkAddress(host string, target netip.AddrPort) error {
 	target = netip.AddrPortFrom(effective(target.Addr()), target.Port())
 	switch {
 	case neverCalled(target.Addr()):
@@ -84,7 +84,7 @@ func (r *Reach) CheckOrigin(origin string) error {
 		port = 443
 	}
 	if address, ok := parseAddress(host); ok {
-		return r.CheckAddress(host, netip.AddrPortFrom(address, uint16(port)))
+		return r.checkAddress(host, netip.AddrPortFrom(address, uint16(port)))
 	}
 	if len(r.Allowed) == 0 {
 		return nil
