@@ -62,7 +62,7 @@ func printResource(out *term.Printer, resource tejime.ResourceState) {
 	out.Line(term.Bold.Of(resource.Name), health.Of("  "+string(resource.Health)), term.Plain.Sprintf("  %d prepared", resource.PreparedCount),
 		term.Faint.Of(strings.TrimRight("  "+resource.Version, " ")))
 	if resource.Problem != "" {
-		out.Line(term.Plain.Of("  " + resource.Problem))
+		out.Line(term.Plain.Of("  " + strings.Join(strings.Fields(resource.Problem), " "))) // a driver's error has a line for each address
 	}
 	for _, branch := range resource.Prepared {
 		printPrepared(out, branch)

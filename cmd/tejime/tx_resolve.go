@@ -61,7 +61,7 @@ func (s *txResolve) run(ctx context.Context, r *session, args []string) error {
 	if branch == nil {
 		return exitError{exitUsage, fmt.Errorf("transaction %q has no branch %q; it has %q", t.ID, args[1], branchNames(t))}
 	}
-	resolution.Operation = cmp.Or(s.operation, branch.Operation)
+	resolution.BeganAt, resolution.Operation = t.BeganAt, cmp.Or(s.operation, branch.Operation)
 	if s.asks(r) {
 		r.preview(t)
 		r.aside.Line(term.Plain.Of("The coordinator will stop calling and take your word. This cannot be taken back."))

@@ -238,3 +238,15 @@ func TestParseMoment(t *testing.T) {
 		}
 	}
 }
+
+func TestTxResolveNamesTheRunThatItShowed(t *testing.T) {
+	const began = `"began_at":"2026-03-01T03:00:00.000000001Z"`
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); r.Method == http.MethodPost && !strings.Contains(string(body), began) {
+			t.Errorf("this could reach a later run under the same id: %s", body)
+		}
+		fmt.Fprintf(w, `{"id": "a", "status": "running", %s, "branches": [{"name": "b", "operation": "action"}]}`, began)
+	}))
+	defer node.Close()
+	expectExit(t, 0, "running", "tx", "resolve", "a", "b", "--outcome", "done", "--reason", "checked", "--server", node.URL)
+}
