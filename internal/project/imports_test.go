@@ -43,7 +43,7 @@ func forbid(t *testing.T, pkg string, others ...string) {
 func TestImportsPointOneWay(t *testing.T) {
 	var above []string
 	for _, layer := range []string{
-		"server", "httpapi console", "cluster snapshot peer", "engine", "call clock store", "txn", "wire", "instant sched",
+		"server", "httpapi console", "resource", "cluster snapshot peer", "engine", "call clock store", "txn", "wire", "instant sched",
 	} {
 		names := strings.Fields(layer)
 		for i := range names {
