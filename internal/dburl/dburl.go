@@ -79,9 +79,11 @@ func parseServerURL(rawURL string) (*url.URL, error) {
 	if err == nil {
 		_, err = url.ParseQuery(u.RawQuery)
 	}
-	// An @ in the path or a fragment is the rest of a password that had a / or a #.
-	if err != nil || u.Opaque != "" || u.Fragment != "" || strings.Contains(u.EscapedPath(), "@") {
-		return nil, errors.New("it is not of the form SCHEME://USER:PASSWORD@HOST:PORT/DATABASE; percent-encode any of @ / ? # % in the password")
+	// Any @ but the one before the host may belong to a password that was not
+	// encoded. A driver would take part of that for a host or a parameter, and quote it.
+	ats := strings.Count(rawURL, "@")
+	if err != nil || u.Opaque != "" || u.Fragment != "" || ats > 1 || ats == 1 && u.User == nil {
+		return nil, errors.New("it is not of the form SCHEME://USER:PASSWORD@HOST:PORT/DATABASE; percent-encode any of @ / ? # % in the password, user or parameters")
 	}
 	return u, nil
 }

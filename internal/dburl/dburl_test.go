@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
-	"pgregory.net/rapid"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tejime/tejime/internal/dburl"
 )
@@ -33,18 +33,40 @@ func TestRedact(t *testing.T) {
 
 // People paste passwords without encoding them, and the error gets logged.
 func TestNoPartOfAPasswordIsShown(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		password := "SEC" + rapid.StringOfN(rapid.RuneFrom([]rune("@/?#%:&= 1")), 0, 3, -1).Draw(t, "middle") + "RET"
-		format := rapid.SampledFrom([]string{
-			"postgres://app:%s@127.0.0.1/shop", "postgres://app:%s@127.0.0.1/shop?sslmode=bad", "mysql://app:%s@127.0.0.1/shop",
-			"mysql://app:%s@127.0.0.1", "oracle://app:%s@127.0.0.1/shop", "app:%s@tcp(127.0.0.1)/shop", "postgres:app:%s@127.0.0.1",
-		}).Draw(t, "format")
-		source, err := dburl.Parse(fmt.Sprintf(format, password))
-		logged, _ := json.Marshal(source)
-		if shown := fmt.Sprintf("%v %#v %s %v", source, source, logged, err); strings.Contains(shown, "SEC") || strings.Contains(shown, "RET") {
-			t.Fatal(shown)
+	awkward := append(strings.Split("@/?#%:&= 1", ""), "")
+	for _, format := range []string{
+		"postgres://app:%s@127.0.0.1/shop", "postgres://app:%s@127.0.0.1/shop?sslmode=bad", "mysql://app:%s@127.0.0.1/shop",
+		"mysql://app:%s@127.0.0.1", "oracle://app:%s@127.0.0.1/shop", "app:%s@tcp(127.0.0.1)/shop", "postgres:app:%s@127.0.0.1",
+	} {
+		for i, n := 0, len(awkward); i < n*n*n; i++ {
+			password := "SEC" + awkward[i%n] + awkward[i/n%n] + awkward[i/n/n] + "RET"
+			source, err := dburl.Parse(fmt.Sprintf(format, password))
+			logged, _ := json.Marshal(source)
+			shown := fmt.Sprintf("%v %#v %s %v %s", source, source, logged, err, dialled(t, source))
+			if strings.Contains(shown, "SEC") || strings.Contains(shown, "RET") {
+				t.Fatal(shown)
+			}
 		}
-	})
+	}
+}
+
+// dialled is what the driver would name in a failure to connect.
+func dialled(t *testing.T, source dburl.Source) string {
+	switch source.Driver {
+	case "pgx":
+		c, err := pgx.ParseConfig(source.DSN)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c.User + c.Host + c.Database
+	case "mysql":
+		c, err := mysql.ParseDSN(source.DSN)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c.User + c.Addr + c.DBName
+	}
+	return ""
 }
 
 func TestMySQLURL(t *testing.T) {
