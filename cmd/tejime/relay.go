@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
@@ -14,13 +14,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/dburl"
 	"github.com/tejime/tejime/internal/relay"
 )
 
 func newRelayCommand() *cobra.Command {
-	var config relay.Config
-	var metricsAddress string
+	var f relayFlags
 	cmd := &cobra.Command{
 		Use:   "relay --source DATABASE-URL --sink URL",
 		Short: "Deliver the events in a database's outbox",
@@ -40,46 +40,71 @@ Further relays on the same database stand by, and take over when this one stops.
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return exitError{exitUsage, fmt.Errorf("relay has the commands list, replay and drop, not %.20q", dburl.Redact(args[0]))}
+				return usageError(cmd, "relay has the commands list, replay and drop, not %.20q", dburl.Redact(args[0]))
 			}
-			if config.Source == "" || config.Sink == "" {
-				return exitError{exitUsage, errors.New(`give both --source and --sink; see "tejime relay --help"`)}
-			}
-			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-			if metricsAddress != "" {
-				registry := prometheus.NewRegistry()
-				server, err := serveRelayMetrics(metricsAddress, registry)
-				if err != nil {
-					return err
-				}
-				defer server.Close()
-				config.Registerer = registry
-			}
-			return relay.Run(cmd.Context(), config)
+			return f.run(cmd)
 		},
 	}
-	cmd.PersistentFlags().StringVar(&config.Source, "source", "", "`URL` of the database: postgres://..., mysql://... or sqlite:FILE")
-	addRelayFlags(cmd.Flags(), &config)
-	cmd.Flags().StringVar(&metricsAddress, "metrics-listen", "", "serve /metrics and /healthz on this `HOST:PORT`")
-	cmd.AddCommand(newRelayListCommand(&config.Source), newRelayReplayCommand(&config.Source), newRelayDropCommand(&config.Source))
+	cmd.PersistentFlags().StringVar(&f.Source, "source", "", "`URL` of the database: postgres://..., mysql://... or sqlite:FILE")
+	f.add(cmd.Flags())
+	cmd.AddCommand(newRelayListCommand(&f.Source), newRelayReplayCommand(&f.Source), newRelayDropCommand(&f.Source))
 	return cmd
 }
 
-func addRelayFlags(flags *pflag.FlagSet, c *relay.Config) {
+type relayFlags struct {
+	relay.Config
+	sinkToken, coordinatorToken, signingKey config.Secret
+	metricsAddress                          string
+}
+
+func (f *relayFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.StringVar(&c.Sink, "sink", "", "`URL` that events go to")
-	flags.StringVar(&c.Token, "sink-token", "", "bearer `token` for a webhook or tejime:// sink")
-	flags.StringVar(&c.SigningKey, "signing-key", "", "`secret` that signs webhooks, of 16 bytes or more")
-	flags.StringVar(&c.Coordinator, "coordinator", "", "tejime:// `URL` for the events that start transactions, if --sink is for the rest")
-	flags.StringVar(&c.CoordinatorToken, "coordinator-token", "", "bearer `token` for --coordinator")
-	flags.StringVar(&c.EventSource, "event-source", relay.DefaultEventSource, "CloudEvents source of every event, a `URI`")
-	flags.IntVar(&c.Concurrency, "concurrency", relay.DefaultConcurrency, "most events in flight to a sink")
-	flags.DurationVar(&c.SendTimeout, "send-timeout", relay.DefaultSendTimeout, "how long to wait for an acknowledgement")
-	flags.DurationVar(&c.RetryInitial, "retry-initial", relay.DefaultRetryInitial, "first wait of a failed event")
-	flags.DurationVar(&c.RetryMax, "retry-max", relay.DefaultRetryMax, "longest wait of a failed event")
-	flags.IntVar(&c.ParkAfter, "park-after", relay.DefaultParkAfter, "failures of its own making that park an event")
-	flags.DurationVar(&c.Poll, "poll", relay.DefaultPoll, "how often an idle relay looks for events")
-	flags.DurationVar(&c.Lease, "lease", relay.DefaultLease, "how long a silent relay is waited for before another takes over")
+	flags.StringVar(&f.Sink, "sink", "", "`URL` that events go to")
+	f.sinkToken = config.AddSecret(flags, "sink-token", "bearer `TOKEN` for a webhook or tejime:// sink")
+	addRelayTLSFlags(flags, "sink", &f.SinkTLS)
+	f.signingKey = config.AddSecret(flags, "signing-key", "`KEY` that signs webhooks, of 16 bytes or more")
+	flags.StringVar(&f.Coordinator, "coordinator", "", "tejime:// `URL` for the events that start transactions, if --sink is for the rest")
+	f.coordinatorToken = config.AddSecret(flags, "coordinator-token", "bearer `TOKEN` for --coordinator")
+	addRelayTLSFlags(flags, "coordinator", &f.CoordinatorTLS)
+	flags.StringVar(&f.EventSource, "event-source", relay.DefaultEventSource, "CloudEvents source of every event, a `URI`")
+	flags.IntVar(&f.Concurrency, "concurrency", relay.DefaultConcurrency, "most events in flight to a sink")
+	flags.DurationVar(&f.SendTimeout, "send-timeout", relay.DefaultSendTimeout, "how long to wait for an acknowledgement")
+	flags.DurationVar(&f.RetryInitial, "retry-initial", relay.DefaultRetryInitial, "first wait of a failed event")
+	flags.DurationVar(&f.RetryMax, "retry-max", relay.DefaultRetryMax, "longest wait of a failed event")
+	flags.IntVar(&f.ParkAfter, "park-after", relay.DefaultParkAfter, "failures of its own making that park an event")
+	flags.DurationVar(&f.Poll, "poll", relay.DefaultPoll, "how often an idle relay looks for events")
+	flags.DurationVar(&f.Lease, "lease", relay.DefaultLease, "how long a silent relay is waited for before another takes over")
+	flags.StringVar(&f.metricsAddress, "metrics-listen", "", "serve /metrics and /healthz on this `HOST:PORT`")
+}
+
+func addRelayTLSFlags(flags *pflag.FlagSet, whose string, files *relay.TLSFiles) {
+	flags.StringVar(&files.CA, whose+"-ca", "", "a PEM `FILE` of the "+whose+"'s authorities, in place of the system's")
+	flags.StringVar(&files.Cert, whose+"-cert", "", "a PEM `FILE` with a certificate to show the "+whose)
+	flags.StringVar(&files.Key, whose+"-key", "", "a PEM `FILE` with that certificate's key")
+}
+
+func (f *relayFlags) run(cmd *cobra.Command) error {
+	if f.Source == "" || f.Sink == "" {
+		return usageError(cmd, "give both --source and --sink")
+	}
+	var sinkErr, coordinatorErr, keyErr error
+	f.SinkToken, sinkErr = f.sinkToken.Read()
+	f.CoordinatorToken, coordinatorErr = f.coordinatorToken.Read()
+	f.SigningKey, keyErr = f.signingKey.Read()
+	if err := cmp.Or(sinkErr, coordinatorErr, keyErr, f.Check()); err != nil {
+		return exitError{exitUsage, err}
+	}
+	f.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	if f.metricsAddress != "" {
+		registry := prometheus.NewRegistry()
+		server, err := serveRelayMetrics(f.metricsAddress, registry)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		f.Registerer = registry
+	}
+	return relay.Run(cmd.Context(), f.Config)
 }
 
 func serveRelayMetrics(address string, registry *prometheus.Registry) (*http.Server, error) {

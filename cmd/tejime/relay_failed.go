@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/relay"
 	"github.com/tejime/tejime/internal/term"
 )
@@ -37,7 +38,7 @@ func newRelayListCommand(source *string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the events that are parked or retrying, oldest first",
-		Args:  cobra.NoArgs,
+		Args:  operands(),
 		RunE: onOutbox(source, func(cmd *cobra.Command, table *relay.Table, _ []string) error {
 			events, err := table.ListFailed(cmd.Context(), int(limit)+1)
 			if err != nil {
@@ -57,7 +58,7 @@ func newRelayListCommand(source *string) *cobra.Command {
 		}),
 	}
 	cmd.Flags().Uint16Var(&limit, "limit", 100, "most events to list")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	addJSONFlag(cmd.Flags(), &asJSON)
 	return cmd
 }
 
@@ -108,6 +109,7 @@ func newRelayReplayCommand(source *string) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "replay every parked or retrying event")
+	config.NoVariable(cmd.Flags(), "all")
 	return cmd
 }
 

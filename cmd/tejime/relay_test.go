@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -96,8 +97,32 @@ func TestRelayCommandsAsDocumented(t *testing.T) {
 	receiver.Expect("b\x1b[2J", "bad")
 }
 
+func TestRelayShowsEachDestinationItsOwnCredentials(t *testing.T) {
+	box := relaytest.NewOutbox(t, testenv.SQLite(t))
+	box.Add("", "{}")
+	box.Exec(t, relaytest.Insert, "tejime.saga", "", []byte("{}"))
+	args := []string{"--source", box.URL, "--lease", "2m", "--send-timeout", "2m"}
+	for whose, scheme := range map[string]string{"sink": "https://", "coordinator": "tejime+https://"} {
+		authority, tokenFile := relaytest.NewAuthority(t), filepath.Join(t.TempDir(), "token")
+		relaytest.Check(t, os.WriteFile(tokenFile, []byte(whose+"-secret\n"), 0o600))
+		address := authority.ServeHTTPS(t, func(_ http.ResponseWriter, r *http.Request) {
+			if got := r.Header.Get("Authorization"); got != "Bearer "+whose+"-secret" {
+				t.Errorf("the %s was shown %q", whose, got)
+			}
+		})
+		flag, files := "--"+whose, authority.Files
+		args = append(args, flag, scheme+address, flag+"-token-file", tokenFile, flag+"-ca", files.CA, flag+"-cert", files.Cert, flag+"-key", files.Key)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { _, err := runRelayCommand(ctx, args...); ended <- err }()
+	defer func() { stop(); relaytest.Check(t, <-ended) }()
+	box.AwaitEmpty()
+}
+
 func TestRelayCommandsExplainMisuse(t *testing.T) {
 	box := relaytest.NewOutbox(t, testenv.SQLite(t))
+	sink := relaytest.NewReceiver(t, nil).URL
 	for _, c := range []struct {
 		args  []string
 		want  string
@@ -105,6 +130,8 @@ func TestRelayCommandsExplainMisuse(t *testing.T) {
 	}{
 		{nil, "--source and --sink", true},
 		{[]string{"lsit"}, "lsit", true},
+		{[]string{"--source", box.URL, "--sink", sink, "--park-after", "0"}, "at least 1", true},
+		{[]string{"--source", box.URL, "--sink", sink, "--signing-key-file", t.TempDir()}, "signing-key-file", true},
 		{[]string{"list"}, "--source", true},
 		{[]string{"replay", "--source", box.URL}, "ids or --all", true},
 		{[]string{"drop", "--source", box.URL}, "give the ids", true},

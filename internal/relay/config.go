@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,13 +33,14 @@ type Config struct {
 	// Source is the URL of the database that holds the outbox.
 	Source string
 	// Sink is the URL that events go to.
-	Sink string
-	// Token is the bearer token of Sink.
-	Token string
+	Sink      string
+	SinkToken string
+	SinkTLS   TLSFiles
 	// Coordinator, if set, is a tejime:// URL that takes the topics which start
 	// transactions. Sink takes the rest.
 	Coordinator      string
 	CoordinatorToken string
+	CoordinatorTLS   TLSFiles
 	// SigningKey signs webhooks.
 	SigningKey string
 	// EventSource is the CloudEvents source of every event.
@@ -77,10 +79,16 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-func (c Config) check() error {
+// Check refuses settings that are out of range, among them a zero, which [Run]
+// would take for the default.
+func (c Config) Check() error {
 	switch {
 	case c.Source == "" || c.Sink == "":
 		return errors.New("a relay needs a source and a sink")
+	case c.Coordinator == "" && (c.CoordinatorToken != "" || c.CoordinatorTLS != TLSFiles{}):
+		return errors.New("the coordinator has credentials but no URL; for a tejime:// sink, give them as the sink's")
+	case c.Coordinator != "" && !strings.HasPrefix(c.Coordinator, "tejime"):
+		return errors.New("the coordinator's URL must begin with tejime:// or tejime+https://")
 	case c.Concurrency < 1 || c.Concurrency > maxConcurrency:
 		return fmt.Errorf("concurrency is %d; it must be from 1 to %d", c.Concurrency, maxConcurrency)
 	case c.ParkAfter < 1:

@@ -197,6 +197,9 @@ func TestRunRefusesWhatWaitingWouldNotMend(t *testing.T) {
 		"at least 16 bytes":       {Source: newer.URL, SigningKey: "short"},
 		"from 1 to 1024":          {Source: newer.URL, Concurrency: -1},
 		"must begin with tejime":  {Source: newer.URL, Coordinator: sink},
+		"but no URL":              {Source: newer.URL, CoordinatorToken: "token"},
+		"give both":               {Source: newer.URL, SinkTLS: relay.TLSFiles{Cert: "cert.pem"}},
+		"http:// has no TLS":      {Source: newer.URL, SinkTLS: relaytest.NewAuthority(t).Files},
 		"below retry-initial":     {Source: newer.URL, RetryMax: time.Millisecond},
 	} {
 		config.Sink = sink

@@ -19,7 +19,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -47,7 +46,7 @@ type relay struct {
 // also at the start: an error means a bad Config or tables that do not fit.
 func Run(ctx context.Context, config Config) error {
 	config = config.withDefaults()
-	if err := config.check(); err != nil {
+	if err := config.Check(); err != nil {
 		return err
 	}
 	r := newRelay(config)
@@ -80,7 +79,7 @@ func newRelay(config Config) *relay {
 }
 
 func (r *relay) open() (err error) {
-	options := sink.Options{Token: r.config.Token, Concurrency: r.config.Concurrency}
+	options := sink.Options{Token: r.config.SinkToken, Concurrency: r.config.Concurrency}
 	if r.config.SigningKey != "" {
 		key, err := signature.NewKey(r.config.SigningKey)
 		if err != nil {
@@ -91,22 +90,22 @@ func (r *relay) open() (err error) {
 	if r.table, err = Open(r.config.Source); err != nil {
 		return err
 	}
-	if r.sink, err = r.openDestination("sink", r.config.Sink, options); err != nil {
+	if r.sink, err = r.openDestination("sink", r.config.Sink, r.config.SinkTLS, options); err != nil {
 		return err
 	}
 	r.coordinator = r.sink
 	if r.config.Coordinator == "" {
 		return nil
 	}
-	if !strings.HasPrefix(r.config.Coordinator, "tejime") {
-		return errors.New("the coordinator's URL must begin with tejime:// or tejime+https://")
-	}
 	options.Token = r.config.CoordinatorToken
-	r.coordinator, err = r.openDestination("coordinator", r.config.Coordinator, options)
+	r.coordinator, err = r.openDestination("coordinator", r.config.Coordinator, r.config.CoordinatorTLS, options)
 	return err
 }
 
-func (r *relay) openDestination(name, url string, options sink.Options) (*destination, error) {
+func (r *relay) openDestination(name, url string, files TLSFiles, options sink.Options) (_ *destination, err error) {
+	if options.TLS, err = files.Load(r.log); err != nil {
+		return nil, fmt.Errorf("the %s's TLS: %w", name, err)
+	}
 	s, err := sink.Open(url, options)
 	if err != nil {
 		return nil, err

@@ -25,6 +25,7 @@ type Relay struct {
 	Source string
 	// Sink, if set, takes the other events.
 	Sink, SinkToken string
+	SinkTLS         relay.TLSFiles
 }
 
 // ParseRelay reads SOURCE or SOURCE=>SINK. A comma would not do between them:
@@ -81,14 +82,14 @@ func (n *Node) startRelays() error {
 	for i, r := range n.config.Relays {
 		number := strconv.Itoa(i + 1)
 		config := relay.Config{
-			Source: r.Source, Sink: "tejime://" + listener.Addr().String(), Token: secret,
+			Source: r.Source, Sink: "tejime://" + listener.Addr().String(), SinkToken: secret,
 			SigningKey: n.config.SigningKey,
 			Logger:     n.config.Logger.With("relay", number),
 			Registerer: prometheus.WrapRegistererWith(prometheus.Labels{"relay": number}, n.registry),
 		}
 		if r.Sink != "" {
-			config.Coordinator, config.CoordinatorToken = config.Sink, config.Token
-			config.Sink, config.Token = r.Sink, r.SinkToken
+			config.Coordinator, config.CoordinatorToken = config.Sink, config.SinkToken
+			config.Sink, config.SinkToken, config.SinkTLS = r.Sink, r.SinkToken, r.SinkTLS
 		}
 		n.inBackground(func(ctx context.Context) {
 			if err := relay.Run(ctx, config); err != nil {

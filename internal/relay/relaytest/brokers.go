@@ -2,6 +2,7 @@ package relaytest
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"testing"
 
@@ -47,16 +48,6 @@ func NATS(t testing.TB) Broker {
 	options := server.Options{Host: "127.0.0.1", Port: testenv.FreePort(t), JetStream: true, StoreDir: t.TempDir(), NoSigs: true}
 	url := fmt.Sprintf("nats://127.0.0.1:%d", options.Port)
 	var running *server.Server
-	stream := func() jetstream.Stream {
-		conn, err := nats.Connect(url, nats.Timeout(Patience), nats.NoReconnect())
-		Check(t, err)
-		t.Cleanup(conn.Close)
-		js, err := jetstream.New(conn)
-		Check(t, err)
-		s, err := js.CreateOrUpdateStream(patiently(t), jetstream.StreamConfig{Name: "EVENTS", Subjects: []string{"events"}, MaxMsgSize: BrokerMaxBytes})
-		Check(t, err)
-		return s
-	}
 	stop := func() {
 		if running != nil {
 			running.Shutdown()
@@ -71,13 +62,13 @@ func NATS(t testing.TB) Broker {
 		if running.Start(); !running.ReadyForConnections(Patience) {
 			t.Fatal("NATS did not start")
 		}
-		stream()
+		EventsStream(t, url, nil)
 	}
 	return Broker{
 		URL: url, Prefix: "ce-", Start: start,
 		Interrupt: func() func() { stop(); return start },
 		Read: func(n int) (messages []Message) {
-			s := stream()
+			s := EventsStream(t, url, nil)
 			for i := range uint64(n) {
 				stored, err := s.GetMsg(patiently(t), i+1)
 				Check(t, err)
@@ -90,6 +81,18 @@ func NATS(t testing.TB) Broker {
 			return messages
 		},
 	}
+}
+
+// EventsStream makes a NATS server keep the topic "events". config may be nil.
+func EventsStream(t testing.TB, url string, config *tls.Config) jetstream.Stream {
+	conn, err := nats.Options{Url: url, Timeout: Patience, Secure: config != nil, TLSConfig: config}.Connect()
+	Check(t, err)
+	t.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
+	Check(t, err)
+	stream, err := js.CreateOrUpdateStream(patiently(t), jetstream.StreamConfig{Name: "EVENTS", Subjects: []string{"events"}, MaxMsgSize: BrokerMaxBytes})
+	Check(t, err)
+	return stream
 }
 
 // Kafka is franz-go's imitation of a broker, with four partitions.

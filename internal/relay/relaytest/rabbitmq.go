@@ -18,7 +18,15 @@ import (
 // RabbitMQ is a real server. As it takes seconds to boot it is started at once,
 // behind a gate: its outages are those of the network.
 func RabbitMQ(t testing.TB) Broker {
-	direct := startRabbitMQ(t)
+	broker, _ := RabbitMQWithTLS(t, NewAuthority(t))
+	return broker
+}
+
+// RabbitMQWithTLS also returns the sink of a second port, with mutual TLS.
+func RabbitMQWithTLS(t testing.TB, authority Authority) (_ Broker, secureURL string) {
+	direct, secure := fmt.Sprint("127.0.0.1:", testenv.FreePort(t)), fmt.Sprint("127.0.0.1:", testenv.FreePort(t))
+	startRabbitMQ(t, fmt.Sprintf(rabbitMQSettings, direct, BrokerMaxBytes, secure, authority.Files.CA, authority.Files.Cert, authority.Files.Key))
+	AwaitListener(t, secure)
 	var conn *amqp.Connection
 	Eventually(t, "RabbitMQ is up", func() bool {
 		var err error
@@ -52,15 +60,24 @@ func RabbitMQ(t testing.TB) Broker {
 			}
 			return messages
 		},
-	}
+	}, "amqps://guest:guest@" + secure + "/?exchange=amq.topic"
 }
+
+const rabbitMQSettings = `listeners.tcp.1 = %s
+max_message_size = %d
+listeners.ssl.1 = %s
+ssl_options.cacertfile = %s
+ssl_options.certfile = %s
+ssl_options.keyfile = %s
+ssl_options.verify = verify_peer
+ssl_options.fail_if_no_peer_cert = true
+`
 
 // startRabbitMQ keeps every port on loopback. The port mapper is a child of the
 // test, since the one that Erlang would start outlives everything.
-func startRabbitMQ(t testing.TB) (address string) {
+func startRabbitMQ(t testing.TB, settings string) {
 	server, epmd := testenv.Program(t, "rabbitmq-server"), testenv.Program(t, "epmd")
 	dir := t.TempDir()
-	address = fmt.Sprintf("127.0.0.1:%d", testenv.FreePort(t))
 	write := func(name, text string) string {
 		Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 		return filepath.Join(dir, name)
@@ -81,7 +98,7 @@ func startRabbitMQ(t testing.TB) (address string) {
 		"RABBITMQ_CONF_ENV_FILE="+write("env.conf", ""),
 		"RABBITMQ_ADVANCED_CONFIG_FILE="+write("advanced.config", "[]."),
 		"RABBITMQ_ENABLED_PLUGINS_FILE="+write("plugins", "[]."),
-		"RABBITMQ_CONFIG_FILE="+write("rabbitmq.conf", fmt.Sprintf("listeners.tcp.1 = %s\nmax_message_size = %d\n", address, BrokerMaxBytes)),
+		"RABBITMQ_CONFIG_FILE="+write("rabbitmq.conf", settings),
 	)
 	var output Log
 	t.Cleanup(func() {
@@ -98,7 +115,6 @@ func startRabbitMQ(t testing.TB) (address string) {
 	start(epmd)
 	AwaitListener(t, fmt.Sprint("127.0.0.1:", mapperPort))
 	start(server)
-	return address
 }
 
 // AwaitListener waits until a process that the test has started listens.

@@ -16,9 +16,16 @@ import (
 
 const traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
-func TestNATS(t *testing.T)     { t.Parallel(); testBroker(t, relaytest.NATS(t)) }
-func TestKafka(t *testing.T)    { t.Parallel(); testBroker(t, relaytest.Kafka(t)) }
-func TestRabbitMQ(t *testing.T) { t.Parallel(); testBroker(t, relaytest.RabbitMQ(t)) }
+func TestNATS(t *testing.T)  { t.Parallel(); testBroker(t, relaytest.NATS(t)) }
+func TestKafka(t *testing.T) { t.Parallel(); testBroker(t, relaytest.Kafka(t)) }
+
+func TestRabbitMQ(t *testing.T) {
+	t.Parallel()
+	authority := relaytest.NewAuthority(t)
+	broker, secureURL := relaytest.RabbitMQWithTLS(t, authority)
+	testBroker(t, broker)
+	testTLS(t, secureURL, "events", authority)
+}
 
 // testBroker takes one broker through a relay's life, as it is slow to start.
 func testBroker(t *testing.T, broker relaytest.Broker) {

@@ -37,6 +37,7 @@ func newPoster(options Options) poster {
 	return poster{token: options.Token, transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         dialer.DialContext,
+		TLSClientConfig:     options.tlsConfig(),
 		ForceAttemptHTTP2:   true,
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: options.Concurrency,
@@ -76,11 +77,11 @@ func (p poster) post(ctx context.Context, target string, header http.Header, bod
 	}
 }
 
-// transportFailure is an outage if the event provably never left.
+// transportFailure is an outage if it was the connection or its TLS that failed.
 func transportFailure(err error) error {
 	op, isOp := errors.AsType[*net.OpError](err)
 	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	if isCertificate || isOp && (op.Op == "dial" || op.Op == "proxyconnect") {
+	if isCertificate || isOp && (op.Op == "dial" || op.Op == "proxyconnect" || op.Op == "remote error") {
 		return outage(err)
 	}
 	return err

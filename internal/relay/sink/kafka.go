@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,15 +21,26 @@ import (
 
 // A kafka produces each event to its topic, keyed by its ordering key, and
 // waits for all in-sync replicas.
-type kafka struct{ client *kgo.Client }
+type kafka struct {
+	client *kgo.Client
+	// connectErr is how the latest attempt to connect ended. The client retries by
+	// itself, so a wrong certificate or password would only show as a timeout.
+	connectErr atomic.Pointer[error]
+}
 
-func newKafka(u *url.URL) (Sink, error) {
+// OnBrokerConnect implements kgo.HookBrokerConnect.
+func (k *kafka) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	k.connectErr.Store(&err)
+}
+
+func newKafka(u *url.URL, options Options) (Sink, error) {
 	if err := onlyParameters(u, "broker", "sasl", "max_message_bytes"); err != nil {
 		return nil, err
 	}
-	query := u.Query()
-	options := []kgo.Opt{
+	k, query := new(kafka), u.Query()
+	settings := []kgo.Opt{
 		kgo.ClientID("tejime-relay"),
+		kgo.WithHooks(k),
 		kgo.SeedBrokers(append([]string{u.Host}, query["broker"]...)...),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerLinger(0), // a key's next event waits for this one
@@ -35,27 +49,27 @@ func newKafka(u *url.URL) (Sink, error) {
 		kgo.UnknownTopicRetries(1),
 	}
 	if u.Scheme == "kafka+tls" {
-		options = append(options, kgo.DialTLS())
+		settings = append(settings, kgo.DialTLSConfig(options.tlsConfig()))
 	}
 	if text := query.Get("max_message_bytes"); text != "" {
 		limit, err := strconv.ParseInt(text, 10, 32)
 		if err != nil {
 			return nil, fmt.Errorf("max_message_bytes is %q; give the topic's max.message.bytes as a number", text)
 		}
-		options = append(options, kgo.ProducerBatchMaxBytes(int32(limit)))
+		settings = append(settings, kgo.ProducerBatchMaxBytes(int32(limit)))
 	}
 	if u.User != nil || query.Has("sasl") {
 		mechanism, err := saslMechanism(query.Get("sasl"), u.User)
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, kgo.SASL(mechanism))
+		settings = append(settings, kgo.SASL(mechanism))
 	}
-	client, err := kgo.NewClient(options...)
-	if err != nil {
+	var err error
+	if k.client, err = kgo.NewClient(settings...); err != nil {
 		return nil, fmt.Errorf("setting up the Kafka client: %w", err)
 	}
-	return kafka{client}, nil
+	return k, nil
 }
 
 func saslMechanism(name string, user *url.Userinfo) (sasl.Mechanism, error) {
@@ -71,16 +85,16 @@ func saslMechanism(name string, user *url.Userinfo) (sasl.Mechanism, error) {
 	return nil, errors.New("a Kafka sink with a user needs ?sasl= with plain, scram-sha-256 or scram-sha-512")
 }
 
-func (k kafka) Close() { k.client.Close() }
+func (k *kafka) Close() { k.client.Close() }
 
-func (k kafka) Send(ctx context.Context, event *cloudevent.Event) error {
+func (k *kafka) Send(ctx context.Context, event *cloudevent.Event) error {
 	result := make(chan error, 1)
 	k.client.Produce(ctx, record(event), func(_ *kgo.Record, err error) { result <- err })
 	select {
 	case err := <-result:
-		return kafkaFailure(err)
+		return k.failure(err)
 	case <-ctx.Done():
-		return kafkaFailure(ctx.Err())
+		return k.failure(ctx.Err())
 	}
 }
 
@@ -101,7 +115,7 @@ func record(event *cloudevent.Event) *kgo.Record {
 	return r
 }
 
-func kafkaFailure(err error) error {
+func (k *kafka) failure(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -111,6 +125,9 @@ func kafkaFailure(err error) error {
 		return Refusal(err)
 	case kerr.UnknownTopicOrPartition, kerr.TopicAuthorizationFailed:
 		return err
+	}
+	if cause := k.connectErr.Load(); cause != nil && *cause != nil {
+		err = fmt.Errorf("%w; the last attempt to connect: %w", err, *cause)
 	}
 	// One partition can be down while the others work.
 	return outage(fmt.Errorf("no acknowledgement from Kafka: %w", err))

@@ -33,6 +33,8 @@ type jetStream struct {
 	// link ends when the connection drops, as no reply can come after that.
 	link     context.Context
 	dropLink context.CancelFunc
+	// whyDown is the latest failure of the connection, which the client forgets.
+	whyDown error
 }
 
 func (j *jetStream) currentLink() context.Context {
@@ -44,16 +46,29 @@ func (j *jetStream) currentLink() context.Context {
 	return j.link
 }
 
-func (j *jetStream) disconnected(*nats.Conn, error) {
+func (j *jetStream) disconnected(_ *nats.Conn, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.whyDown = err
 	if j.dropLink != nil {
 		j.dropLink()
 	}
 }
 
-func newJetStream(u *url.URL) (Sink, error) {
-	if err := onlyParameters(u, "server", "credentials", "cacertfile"); err != nil {
+func (j *jetStream) failedToConnect(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.whyDown = err
+}
+
+func (j *jetStream) notConnected() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return outage(fmt.Errorf("not connected to NATS: %w", cmp.Or(j.whyDown, nats.ErrNoServers)))
+}
+
+func newJetStream(u *url.URL, options Options) (Sink, error) {
+	if err := onlyParameters(u, "server", "credentials"); err != nil {
 		return nil, err
 	}
 	servers, err := natsServers(u)
@@ -61,8 +76,15 @@ func newJetStream(u *url.URL) (Sink, error) {
 		return nil, err
 	}
 	j := &jetStream{}
-	if j.conn, err = nats.Connect(servers, append(natsOptions(u), nats.DisconnectErrHandler(j.disconnected))...); err != nil {
+	firstReport, reported := context.WithTimeout(context.Background(), time.Second)
+	defer reported()
+	settings := append(natsSettings(u, options), nats.DisconnectErrHandler(j.disconnected),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { j.failedToConnect(err); reported() }))
+	if j.conn, err = nats.Connect(servers, settings...); err != nil {
 		return nil, fmt.Errorf("setting up the NATS client: %w", err)
+	}
+	if !j.conn.IsConnected() {
+		<-firstReport.Done() // since only an outage's first failure is logged
 	}
 	if j.publisher, err = jetstream.New(j.conn); err != nil {
 		j.Close()
@@ -84,8 +106,8 @@ func natsServers(u *url.URL) (string, error) {
 	return strings.Join(servers, ","), nil
 }
 
-func natsOptions(u *url.URL) []nats.Option {
-	options := []nats.Option{
+func natsSettings(u *url.URL, options Options) []nats.Option {
+	settings := []nats.Option{
 		nats.Name("tejime relay"),
 		nats.RetryOnFailedConnect(true),
 		nats.MaxReconnects(-1),
@@ -97,15 +119,12 @@ func natsOptions(u *url.URL) []nats.Option {
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 	}
 	if u.Scheme == "nats+tls" {
-		options = append(options, nats.Secure())
+		settings = append(settings, nats.Secure(options.tlsConfig()))
 	}
 	if file := u.Query().Get("credentials"); file != "" {
-		options = append(options, nats.UserCredentials(file))
+		settings = append(settings, nats.UserCredentials(file))
 	}
-	if file := u.Query().Get("cacertfile"); file != "" {
-		options = append(options, nats.RootCAs(file))
-	}
-	return options
+	return settings
 }
 
 func (j *jetStream) Close() { j.conn.Close() }
@@ -118,7 +137,7 @@ func (j *jetStream) Send(ctx context.Context, event *cloudevent.Event) error {
 	defer cancel()
 	defer context.AfterFunc(j.currentLink(), cancel)()
 	if !j.conn.IsConnected() {
-		return outage(fmt.Errorf("not connected to NATS: %w", cmp.Or(j.conn.LastError(), nats.ErrNoServers)))
+		return j.notConnected()
 	}
 	message := &nats.Msg{Subject: event.Topic, Data: event.Payload, Header: make(nats.Header, 12)}
 	event.WriteText(message.Header.Set)

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -28,6 +29,7 @@ const (
 type rabbitMQ struct {
 	url      string
 	exchange string
+	tls      *tls.Config
 	idle     chan *amqpChannel
 
 	mu       sync.Mutex
@@ -44,15 +46,14 @@ type amqpChannel struct {
 }
 
 func newRabbitMQ(u *url.URL, options Options) (Sink, error) {
-	err := onlyParameters(u, "exchange", "heartbeat", "auth_mechanism", "cacertfile", "certfile", "keyfile", "server_name_indication")
-	if err != nil {
+	if err := onlyParameters(u, "exchange", "heartbeat", "auth_mechanism"); err != nil {
 		return nil, err
 	}
 	exchange := u.Query().Get("exchange")
 	if _, err := amqp.ParseURI(u.String()); err != nil || len(exchange) > maxShortString {
 		return nil, errors.New("the sink is not of the form amqp://USER:PASSWORD@HOST:PORT/VHOST?exchange=NAME")
 	}
-	return &rabbitMQ{url: u.String(), exchange: exchange, idle: make(chan *amqpChannel, options.Concurrency)}, nil
+	return &rabbitMQ{url: u.String(), exchange: exchange, tls: options.tlsConfig(), idle: make(chan *amqpChannel, options.Concurrency)}, nil
 }
 
 func (r *rabbitMQ) Close() {
@@ -94,7 +95,7 @@ func (r *rabbitMQ) connect() (*amqp.Connection, error) {
 	alive := r.conn != nil && !r.conn.IsClosed()
 	justFailed := r.dialErr != nil && time.Since(r.dialedAt) < amqpRedialPause
 	if !alive && !justFailed {
-		conn, err := amqp.DialConfig(r.url, amqp.Config{Dial: amqp.DefaultDial(amqpDialTimeout)})
+		conn, err := amqp.DialConfig(r.url, amqp.Config{Dial: amqp.DefaultDial(amqpDialTimeout), TLSClientConfig: r.tls})
 		r.dialErr, r.dialedAt = err, time.Now()
 		if err == nil {
 			r.conn = conn

@@ -3,7 +3,9 @@
 package sink
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -66,6 +68,8 @@ type Options struct {
 	Key *signature.Key
 	// Token is the bearer token of a webhook or the coordinator.
 	Token string
+	// TLS, if not nil, is for a sink whose scheme asks for TLS.
+	TLS *tls.Config
 	// Concurrency is the most calls of Send that will overlap.
 	Concurrency int
 }
@@ -78,20 +82,43 @@ func Open(rawURL string, options Options) (Sink, error) {
 		// The parser's message would quote the password.
 		return nil, errors.New("the sink is not a URL with a host, such as https://example.com/events; percent-encode any password in it")
 	}
+	if err := options.fit(u.Scheme); err != nil {
+		return nil, err
+	}
 	switch u.Scheme {
 	case "http", "https":
 		return newWebhook(u, options), nil
 	case "tejime", "tejime+https":
 		return newCoordinator(u, options)
 	case "nats", "nats+tls":
-		return newJetStream(u)
+		return newJetStream(u, options)
 	case "amqp", "amqps":
 		return newRabbitMQ(u, options)
 	case "kafka", "kafka+tls":
-		return newKafka(u)
+		return newKafka(u, options)
 	}
 	return nil, fmt.Errorf("unknown sink scheme %q; use http, https, tejime, tejime+https, nats, nats+tls, amqp, amqps, kafka or kafka+tls", u.Scheme)
 }
+
+// fit refuses a credential that the sink would ignore.
+func (o Options) fit(scheme string) error {
+	switch scheme {
+	case "http", "tejime", "nats", "amqp", "kafka":
+		if o.TLS != nil {
+			return fmt.Errorf("a certificate or an authority is given, but %s:// has no TLS; use https, tejime+https, nats+tls, amqps or kafka+tls", scheme)
+		}
+	}
+	switch scheme {
+	case "nats", "nats+tls", "amqp", "amqps", "kafka", "kafka+tls":
+		if o.Token != "" {
+			return fmt.Errorf("a %s sink takes no bearer token; put its credentials in the URL", scheme)
+		}
+	}
+	return nil
+}
+
+// tlsConfig returns a copy for a client to fill in.
+func (o Options) tlsConfig() *tls.Config { return cmp.Or(o.TLS.Clone(), new(tls.Config)) }
 
 // onlyParameters refuses a misspelt setting, which would otherwise be ignored.
 func onlyParameters(u *url.URL, known ...string) error {
