@@ -198,7 +198,7 @@ func TestLoopbackNodeIsClosedToOtherSites(t *testing.T) {
 	n.expect(http.StatusForbidden, "--allow-host", "", "POST /v1/sagas", saga, "Host: other.example")
 	n.expect(http.StatusForbidden, "--allow-host", "", "GET /", "", "Host: other.example")
 	n.expect(http.StatusNotFound, "", "", "GET /v1/transactions/x", "")
-	n.expect(http.StatusNotFound, "no peers", "", "POST /internal/holds/hold", "{}")
+	n.expect(http.StatusNotFound, "no peers", "", "POST /internal/v1/holds/hold", "{}")
 	n.expect(http.StatusOK, `"role":"operator","tokens":false`, "", "GET /v1/whoami", "")
 
 	page, err := http.Get(n.url + "/")

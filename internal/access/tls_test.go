@@ -115,7 +115,7 @@ func TestRaftClusterWorksUnderMutualTLSAndTokens(t *testing.T) {
 	for _, address := range peers {
 		n := node{t, "https://" + address, clientOf(t, own, user.pair)}
 		n.await(`"committed"`, "shop", "POST /v1/sagas?wait=10s", saga)
-		n.expect(http.StatusForbidden, "only the nodes", "shop", "POST /internal/holds/hold", "{}")
+		n.expect(http.StatusForbidden, "only the nodes", "shop", "POST /internal/v1/holds/hold", "{}")
 	}
 }
 

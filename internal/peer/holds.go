@@ -11,18 +11,48 @@ import (
 	"github.com/tejime/tejime/internal/engine"
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/snapshot"
+	"github.com/tejime/tejime/internal/store"
 )
 
-// HoldsPath is where a node serves [Holds].
-const HoldsPath = "/internal/holds/"
+// HoldsPath is where a node serves [Holds]. Nodes of different releases meet in
+// a rolling upgrade, so what an older one would misread needs a new path.
+const HoldsPath = "/internal/v1/holds/"
 
 // holdRequest has the arguments of all three of an owner's methods.
 type holdRequest struct {
 	Resources []string        `json:"resources,omitempty"`
-	Lifetime  time.Duration   `json:"lifetime,omitzero"`
+	Lifetime  time.Duration   `json:"lifetime_ns,omitzero"`
 	ID        engine.HoldID   `json:"id,omitzero"`
 	Timestamp instant.Instant `json:"timestamp,omitzero"`
 	Lift      bool            `json:"lift,omitzero"`
+}
+
+// holdReply is an [engine.Held], under names that a change there leaves alone.
+type holdReply struct {
+	ID         engine.HoldID   `json:"id"`
+	Fences     []holdFence     `json:"fences"`
+	LastCommit instant.Instant `json:"last_commit"`
+}
+
+type holdFence struct {
+	Partition int    `json:"partition"`
+	Epoch     uint64 `json:"epoch"`
+}
+
+func replyOf(held engine.Held) holdReply {
+	reply := holdReply{ID: held.ID, LastCommit: held.LastCommit}
+	for _, fence := range held.Fences {
+		reply.Fences = append(reply.Fences, holdFence(fence))
+	}
+	return reply
+}
+
+func (r holdReply) held() engine.Held {
+	held := engine.Held{ID: r.ID, LastCommit: r.LastCommit}
+	for _, fence := range r.Fences {
+		held.Fences = append(held.Fences, store.Fence(fence))
+	}
+	return held
 }
 
 // Holds serves an owner to the other nodes.
@@ -48,7 +78,7 @@ func Holds(owner snapshot.Owner) http.Handler {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
-		_ = json.NewEncoder(w).Encode(held) // a hold that nobody hears of expires
+		_ = json.NewEncoder(w).Encode(replyOf(held)) // a hold that nobody hears of expires
 	})
 }
 
@@ -86,6 +116,7 @@ func (o remoteOwner) ask(ctx context.Context, method string, request holdRequest
 	if answer.Status != http.StatusOK {
 		return held, fmt.Errorf("node %s: %.400s", o.node, strings.TrimSpace(string(answer.Body)))
 	}
-	err = json.Unmarshal(answer.Body, &held)
-	return held, err
+	var reply holdReply
+	err = json.Unmarshal(answer.Body, &reply)
+	return reply.held(), err
 }

@@ -69,6 +69,6 @@ func (c *Client) do(ctx context.Context, method, node, target string, header htt
 	}
 	defer response.Body.Close()
 	answer := Answer{Status: response.StatusCode, Header: response.Header}
-	answer.Body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	answer.Body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
 	return answer, err
 }
