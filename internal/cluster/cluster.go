@@ -9,6 +9,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -45,6 +46,17 @@ const (
 	HeartbeatRegister = "heartbeat/"
 )
 
+// ErrStoreUnavailable is in the error of [Node.Ready] when the store is the cause.
+var ErrStoreUnavailable = errors.New("the store is unavailable")
+
+func unavailable(err error) error { return fmt.Errorf("%w: %w", ErrStoreUnavailable, err) }
+
+// Why a node that has just started is not ready.
+var (
+	errUnread = errors.New("the node has not read its partitions yet")
+	errNoBeat = errors.New("the node has not stored a heartbeat yet")
+)
+
 // Store is the part of the store that nodes agree through.
 type Store interface {
 	store.Partitions
@@ -74,23 +86,27 @@ type Config struct {
 type Node struct {
 	config Config
 	nudges chan struct{}
+	beats  uint64 // the heartbeat that this process last stored; 0 if unsure
 
 	mu         sync.Mutex
 	members    []member // sorted by address; this node too
-	beating    bool     // the latest heartbeat was stored
+	beatErr    error    // of the latest heartbeat
 	partitions []store.Partition
 	trouble    error // of the latest look at the partitions
 }
 
 // New returns a node that does nothing until it is run.
 func New(config Config) *Node {
-	return &Node{
+	n := &Node{
 		config:  config,
 		nudges:  make(chan struct{}, 1),
 		members: []member{{address: config.Address, heard: true}},
-		beating: config.Lone,
-		trouble: errors.New("the node has not read its partitions yet"),
+		trouble: errUnread,
 	}
+	if !config.Lone {
+		n.beatErr = errNoBeat
+	}
+	return n
 }
 
 // Run takes part in the cluster until ctx ends.
@@ -136,10 +152,12 @@ func (n *Node) Owner(id string) string {
 func (n *Node) Ready() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.trouble == nil && !n.beating {
-		return errors.New("the node cannot write its heartbeat to the store")
-	}
-	return n.trouble
+	return cmp.Or(n.trouble, n.beatErr)
+}
+
+// isNews keeps an outage from logging one cause again and again.
+func isNews(err, before error) bool {
+	return err != nil && (before == nil || before.Error() != err.Error())
 }
 
 // Horizon returns the least of the partitions' stored horizons.

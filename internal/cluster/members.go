@@ -10,6 +10,8 @@ import (
 	"github.com/tejime/tejime/internal/store"
 )
 
+var errTwin = errors.New("another process writes this node's heartbeat; give each node a --listen or --advertise address of its own")
+
 // A member is what this node has seen of one node's heartbeat.
 type member struct {
 	address string
@@ -45,14 +47,17 @@ func (n *Node) beat(ctx context.Context) {
 	bounded, cancel := n.config.Scheduler.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	members, err := n.survey(bounded)
-	if err != nil && ctx.Err() == nil {
-		n.config.Logger.Warn("the heartbeat failed", "error", err)
+	if err != nil && !errors.Is(err, errTwin) {
+		err = unavailable(err)
 	}
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	resumed := !n.beating && err == nil
-	if n.beating = err == nil; err != nil {
+	if isNews(err, n.beatErr) && ctx.Err() == nil {
+		n.config.Logger.Warn("the heartbeat failed", "error", err)
+	}
+	resumed := n.beatErr != nil
+	if n.beatErr = err; err != nil {
 		return
 	}
 	sameStanding := func(a, b member) bool { return a.address == b.address && a.live() == b.live() && a.heard == b.heard }
@@ -87,7 +92,7 @@ func (n *Node) survey(ctx context.Context) ([]member, error) {
 		switch {
 		case err != nil:
 		case m.address == self:
-			err = n.config.Store.Swap(ctx, HeartbeatRegister+self, heartbeat.Version, nil)
+			err = n.countUp(ctx, heartbeat.Version)
 		case heartbeat.Version == m.beats:
 			if m.misses++; m.misses == deadAfter {
 				n.config.Logger.Warn("a node has fallen silent; its partitions move", "node", m.address)
@@ -98,10 +103,23 @@ func (n *Node) survey(ctx context.Context) ([]member, error) {
 		members[i] = m
 		return err
 	})
-	if errors.Is(err, store.ErrConflict) {
-		err = errors.New("another process writes this node's heartbeat; give each node an --advertise address of its own")
-	}
 	return members, err
+}
+
+// countUp stores this node's next heartbeat. If the last one is not the one that
+// it stored, two processes have its address, and would take the partitions from
+// each other for ever.
+func (n *Node) countUp(ctx context.Context, stored uint64) error {
+	foreign := n.beats != 0 && stored != n.beats
+	n.beats = 0
+	err := n.config.Store.Swap(ctx, HeartbeatRegister+n.config.Address, stored, nil)
+	if err == nil {
+		n.beats = stored + 1
+	}
+	if foreign {
+		return errTwin
+	}
+	return err
 }
 
 // editMembers changes the stored list of members, and returns it.

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/tejime/tejime/internal/sched"
@@ -41,12 +40,17 @@ func plan(partitions []store.Partition, nodes []string) []string {
 // reconcile moves this node's partitions toward the plan.
 func (n *Node) reconcile(ctx context.Context) {
 	err := n.round(ctx)
-	if err != nil && ctx.Err() == nil {
-		n.config.Logger.Warn("the partitions cannot be served yet", "error", err)
-	}
 	n.mu.Lock()
-	defer n.mu.Unlock()
+	before := n.trouble
 	n.trouble = err
+	n.mu.Unlock()
+	switch {
+	case ctx.Err() != nil:
+	case isNews(err, before):
+		n.config.Logger.Warn("the partitions cannot be served yet", "error", err)
+	case err == nil && errors.Is(before, ErrStoreUnavailable):
+		n.config.Logger.Info("the partitions are served again")
+	}
 }
 
 func (n *Node) round(ctx context.Context) error {
@@ -55,7 +59,7 @@ func (n *Node) round(ctx context.Context) error {
 		return err
 	}
 	n.mu.Lock()
-	members, beating := n.members, n.beating
+	members, beating := n.members, n.beatErr == nil
 	n.mu.Unlock()
 
 	var live, heard []string
@@ -92,7 +96,7 @@ func (n *Node) readPartitions(ctx context.Context) ([]store.Partition, error) {
 	defer cancel()
 	partitions, err := n.config.Store.Partitions(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("the store is unavailable: %w", err)
+		return nil, unavailable(err)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -110,7 +114,7 @@ func (n *Node) claim(ctx context.Context, fence store.Fence, owner string) (stor
 		return store.Partition{}, nil
 	}
 	if err != nil {
-		return store.Partition{}, fmt.Errorf("the store is unavailable: %w", err)
+		return store.Partition{}, unavailable(err)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tejime/tejime/internal/access"
+	"github.com/tejime/tejime/internal/peer"
 	"github.com/tejime/tejime/internal/store/raft"
 	"github.com/tejime/tejime/internal/submission"
 	"github.com/tejime/tejime/internal/wire"
@@ -59,11 +60,12 @@ func (a *API) cluster(x *exchange) error {
 	return reply(x, http.StatusOK, shown)
 }
 
+// withRaft also leaves out a node that was removed, once its partitions have moved.
 func withRaft(nodes []wire.Node, members []raft.Member) []wire.Node {
 	for _, m := range members {
 		i := slices.IndexFunc(nodes, func(n wire.Node) bool { return n.Address == m.Address })
 		if i < 0 {
-			i, nodes = len(nodes), append(nodes, wire.Node{Address: m.Address})
+			i, nodes = len(nodes), append(nodes, wire.Node{Address: m.Address, Live: true}) // before its first heartbeat
 		}
 		node := &nodes[i]
 		node.Live, node.Problem = node.Live && m.Problem == "", m.Problem
@@ -76,6 +78,7 @@ func withRaft(nodes []wire.Node, members []raft.Member) []wire.Node {
 			node.Raft = "catching_up"
 		}
 	}
+	nodes = slices.DeleteFunc(nodes, func(n wire.Node) bool { return n.Raft == "" && n.Partitions == 0 })
 	slices.SortFunc(nodes, func(a, b wire.Node) int { return cmp.Compare(a.Address, b.Address) })
 	return nodes
 }
@@ -85,12 +88,15 @@ func (a *API) addNode(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return a.changeMembers(x, "add", request.Address, func(ctx context.Context) error {
-		if request.Replaces != "" {
-			return a.config.Raft.Replace(ctx, request.Replaces, request.Address)
+	if request.Replaces != "" {
+		if err := checkNodeAddress(request.Address); err != nil {
+			return err
 		}
-		return a.config.Raft.Add(ctx, request.Address)
-	})
+		return a.changeMembers(x, "replace", request.Replaces, func(ctx context.Context) error {
+			return a.config.Raft.Replace(ctx, request.Replaces, request.Address)
+		})
+	}
+	return a.changeMembers(x, "add", request.Address, func(ctx context.Context) error { return a.config.Raft.Add(ctx, request.Address) })
 }
 
 func (a *API) removeNode(x *exchange) error {
@@ -102,12 +108,40 @@ func (a *API) changeMembers(x *exchange, verb, address string, change func(conte
 	if a.config.Raft == nil {
 		return problemf(wire.CodeConflict, "only a Raft store has members to change; on PostgreSQL a node joins by starting and leaves by stopping")
 	}
-	if _, _, err := net.SplitHostPort(address); err != nil || submission.CheckName("", address) != nil {
-		return problemf(wire.CodeMalformed, "a node's address is HOST:PORT, not %.64q", address)
+	if err := checkNodeAddress(address); err != nil {
+		return err
+	}
+	if other, ok := a.standIn(x, address); ok {
+		answer, err := a.relay(x.r.Context(), x, other)
+		if err == nil {
+			x.copy(answer)
+		}
+		return err
 	}
 	if err := change(x.r.Context()); err != nil {
 		return problemf(wire.CodeConflict, "cannot %s %s: %v", verb, address, err)
 	}
 	a.config.Logger.Info("an operator changed the cluster", "change", verb, "node", address, "by", x.caller)
 	return a.cluster(x)
+}
+
+func checkNodeAddress(address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil || submission.CheckName("", address) != nil {
+		return problemf(wire.CodeMalformed, "a node's address is HOST:PORT, not %.64q", address)
+	}
+	return nil
+}
+
+// standIn picks another voter to make a change that concerns this node, which
+// could not show the outcome of its own removal.
+func (a *API) standIn(x *exchange, concerned string) (address string, ok bool) {
+	if concerned != a.config.Address || peer.Forwarded(x.r) {
+		return "", false
+	}
+	for _, m := range a.config.Raft.Status(x.r.Context()) {
+		if m.Address != concerned && m.Voter && m.Problem == "" {
+			return m.Address, true
+		}
+	}
+	return "", false
 }

@@ -113,12 +113,11 @@ func (n *Node) identify(ctx context.Context) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 3*time.Second)
 		id, err := cluster.Identity(attempt, n.store, rand.Reader)
-		if n.clusterID = id; err == nil {
-			cancel()
-			return nil
-		}
-		n.config.Logger.Warn("waiting for the store", "error", n.store.whyNot(attempt, err))
 		cancel()
+		if n.clusterID = id; err == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		n.config.Logger.Warn("waiting for the store", "error", err)
 		select {
 		case err := <-n.failed:
 			return err
@@ -219,8 +218,12 @@ func (n *Node) Ready() error {
 	if n.store.full() {
 		return fmt.Errorf("%w; free some space under %s, or shorten --retention", store.ErrFull, n.config.Data)
 	}
+	err := n.cluster.Ready()
+	if errors.Is(err, cluster.ErrStoreUnavailable) {
+		return err // the clock would only say it again
+	}
 	_, clockErr := n.clock.Now()
-	return errors.Join(n.cluster.Ready(), clockErr)
+	return errors.Join(err, clockErr)
 }
 
 // AwaitReady waits until the node is able to commit, or says why it is not.
@@ -259,7 +262,9 @@ func (n *Node) leave() {
 
 	ctx, cancel = context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
-	n.logIfFailed("hand over the partitions", n.cluster.Leave(ctx))
+	if err := n.cluster.Leave(ctx); err != nil { // as when all nodes stop together
+		n.config.Logger.Info("could not hand over the partitions; any node that is left will claim them", "error", err)
+	}
 	n.store.handOver()
 	n.front.drain(ctx)
 }

@@ -98,13 +98,3 @@ func (s openStore) handOver() {
 		replicated.HandOver()
 	}
 }
-
-// whyNot improves on the error of a store that does not answer, if it can.
-func (s openStore) whyNot(ctx context.Context, err error) error {
-	if replicated, ok := s.Store.(*raft.Store); ok {
-		if reason := replicated.Ready(ctx); reason != nil {
-			return reason
-		}
-	}
-	return err
-}

@@ -42,12 +42,19 @@ func (n *Node) afterRestore(round func(context.Context) error) func(context.Cont
 	}
 }
 
+// every logs the first of a run of failures.
 func (n *Node) every(ctx context.Context, pause time.Duration, task string, round func(context.Context) error) {
+	failing := false
 	sched.Every(ctx, n.scheduler, pause, func() {
 		ctx, cancel := context.WithTimeout(ctx, upkeepTimeout)
 		defer cancel()
-		if err := round(ctx); !errors.Is(err, clock.ErrUnavailable) { // the clock reports that itself
+		err := round(ctx)
+		if errors.Is(err, clock.ErrUnavailable) { // the clock reports that itself
+			return
+		}
+		if !failing {
 			n.logIfFailed(task, err)
 		}
+		failing = err != nil
 	})
 }

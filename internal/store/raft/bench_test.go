@@ -37,7 +37,7 @@ func BenchmarkFailover(b *testing.B) {
 		worst = max(worst, time.Since(began))
 		b.StopTimer()
 		leader.frozen.Store(false)
-		storetest.WantErr(b, "Ready", leader.Ready(b.Context()), nil)
+		storetest.WantErr(b, "Ready", leader.ready(b.Context()), nil)
 		b.StartTimer()
 	}
 	b.ReportMetric(worst.Seconds(), "worst-s")
@@ -65,7 +65,7 @@ func BenchmarkCatchUp(b *testing.B) {
 		newcomer.opts.Peers = c[0].opts.Peers
 		newcomer.start()
 		storetest.WantErr(b, "Add", c[0].Add(b.Context(), newcomer.opts.Address), nil)
-		storetest.WantErr(b, "Ready", newcomer.Ready(b.Context()), nil)
+		storetest.WantErr(b, "Ready", newcomer.ready(b.Context()), nil)
 		storetest.WantErr(b, "Remove", c[0].Remove(b.Context(), newcomer.opts.Address), nil)
 		newcomer.stop()
 	}

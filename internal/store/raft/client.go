@@ -53,7 +53,6 @@ func (c *peerClient) call(ctx context.Context, method, address, path string, bod
 	if err != nil {
 		return nil, err
 	}
-	c.opts.Authorize(r)
 	response, err := c.http.RoundTrip(r)
 	if err != nil {
 		return nil, fmt.Errorf("node %s: %w", address, err)
@@ -68,11 +67,8 @@ func (c *peerClient) call(ctx context.Context, method, address, path string, bod
 func refusal(address string, response *http.Response) error {
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 300)) // as much as there is
 	advice := ""
-	switch response.StatusCode {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		advice = "; give all nodes the same secret"
-	case http.StatusNotFound:
-		advice = "; is it a Tejime node with the raft store?"
+	if response.StatusCode == http.StatusNotFound {
+		advice = "; check that it runs with --store raft, and a compatible release"
 	}
 	return fmt.Errorf("node %s answered %d %q%s", address, response.StatusCode, bytes.TrimSpace(text), advice)
 }
@@ -111,7 +107,6 @@ func (c *peerClient) openStream(ctx context.Context, address, id string) (net.Co
 	r.Header.Set("Connection", "Upgrade")
 	r.Header.Set("Upgrade", streamProtocol)
 	r.Header.Set(headerMember, id)
-	c.opts.Authorize(r)
 	conn, err := c.opts.Dial(ctx, address)
 	if err != nil {
 		return nil, err

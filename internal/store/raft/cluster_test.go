@@ -16,33 +16,32 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
+	"github.com/tejime/tejime/internal/peer"
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/store/storetest"
 	"github.com/tejime/tejime/internal/testenv"
 )
 
-// A node is a store behind a real listener that checks credentials.
+// A node is a store behind a real listener that checks the cluster secret.
 type node struct {
 	*Store
 	t      testing.TB
 	dir    string
 	opts   Options
+	secret string
 	server *http.Server
 
 	// While a node is frozen, no byte passes to or from it.
 	frozen atomic.Bool
 }
 
-const testSecret = "Bearer peers"
-
 func newNode(t testing.TB) *node {
-	n := &node{t: t, dir: "data", opts: Options{
-		Address:   fmt.Sprint("127.0.0.1:", testenv.FreePort(t)),
-		Authorize: func(r *http.Request) { r.Header.Set("Authorization", testSecret) },
-		FS:        newDisk(), ElectionTimeout: 100 * time.Millisecond, Timeout: 2 * time.Minute,
+	n := &node{t: t, dir: "data", secret: "shared", opts: Options{
+		Address: fmt.Sprint("127.0.0.1:", testenv.FreePort(t)),
+		FS:      newDisk(), ElectionTimeout: 100 * time.Millisecond, Timeout: 2 * time.Minute,
 	}}
 	n.opts.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		conn, err := peer.Dialer{Secret: n.secret}.Dial(ctx, address)
 		return freezableConn{conn, &n.frozen}, err
 	}
 	t.Cleanup(n.stop)
@@ -64,14 +63,7 @@ func (n *node) start() {
 	storetest.WantErr(n.t, "Open", err, nil)
 	listener, err := net.Listen("tcp", n.opts.Address)
 	storetest.WantErr(n.t, "Listen", err, nil)
-	handler := s.Handler()
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != testSecret {
-			http.Error(w, "who are you?", http.StatusUnauthorized)
-			return
-		}
-		handler.ServeHTTP(w, r)
-	})}
+	server := &http.Server{Handler: peer.Gate(n.secret, s.Handler(), s.opts.Logger), ConnContext: peer.ConnContext}
 	n.Store, n.server = s, server
 	go server.Serve(freezableListener{listener, &n.frozen}) //nolint:errcheck // it ends with Close
 }
@@ -101,14 +93,30 @@ func (n *node) wipe() {
 	n.opts.FS = newDisk()
 }
 
+// ready waits until the node has caught up with a leader, or ctx ends.
+func (n *node) ready(ctx context.Context) error {
+	for {
+		if err := n.catchUp(ctx); err == nil || n.running.Err() != nil || !pause(ctx, retryPause, nil) {
+			return err
+		}
+	}
+}
+
+// wantReadError waits until a read that runs out of time gives the reason.
+func (n *node) wantReadError(reason string) {
+	n.t.Helper()
+	storetest.Eventually(n.t, "the node says "+reason, func() bool {
+		ctx, cancel := context.WithTimeout(n.t.Context(), 10*time.Millisecond)
+		defer cancel()
+		_, err := n.Partitions(ctx)
+		return errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), reason)
+	})
+}
+
 // wantWaiting waits until the node gives the reason why it is in no cluster.
 func (n *node) wantWaiting(reason string) {
 	n.t.Helper()
-	storetest.Eventually(n.t, "the node says "+reason, func() bool {
-		ctx, cancel := context.WithCancel(n.t.Context())
-		cancel()
-		return contains(n.Ready(ctx), reason)
-	})
+	n.wantReadError(reason)
 	if cluster := n.self.cluster(); cluster != "" {
 		n.t.Fatalf("the node is in cluster %s", cluster)
 	}
@@ -123,8 +131,8 @@ func newCluster(t testing.TB, size int) (c cluster) {
 	}
 	slices.SortFunc(c, func(a, b *node) int { return strings.Compare(a.opts.Address, b.opts.Address) })
 	for _, n := range c {
-		for _, peer := range c {
-			n.opts.Peers = append(n.opts.Peers, peer.opts.Address)
+		for _, founder := range c {
+			n.opts.Peers = append(n.opts.Peers, founder.opts.Address)
 		}
 	}
 	return c
@@ -135,7 +143,7 @@ func (c cluster) start() cluster {
 		n.start()
 	}
 	for _, n := range c {
-		storetest.WantErr(n.t, "Ready", n.Ready(n.t.Context()), nil)
+		storetest.WantErr(n.t, "Ready", n.ready(n.t.Context()), nil)
 	}
 	return c
 }
@@ -219,8 +227,6 @@ func (c freezableConn) Write(p []byte) (int, error) {
 	c.thaw()
 	return c.Conn.Write(p)
 }
-
-func contains(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
 
 // count swaps a register up by one, again and again, on each of the nodes. It
 // fails the test on any error but a lost race, and its result checks at the end

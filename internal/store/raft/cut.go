@@ -14,6 +14,14 @@ func (s *Store) keepLogShort() {
 	}
 }
 
+// keepStateFresh bounds what a backup of a crashed node's folder lacks. It can
+// use only the state: the folder does not say which entries were committed.
+func (s *Store) keepStateFresh() {
+	for pause(s.running, s.opts.syncPause, nil) {
+		_ = s.replica.Sync() // the folder reports its own failure
+	}
+}
+
 // cutLog takes a snapshot once the log is a quarter longer than it should be.
 func (s *Store) cutLog() error {
 	first, err := s.log.FirstIndex()

@@ -8,8 +8,9 @@ import (
 	"time"
 )
 
-// PathPrefix is where a node serves its Handler.
-const PathPrefix = "/internal/raft/"
+// PathPrefix is where a node serves its Handler. Nodes of different releases
+// meet in a rolling upgrade, so what an older one would misread needs a new path.
+const PathPrefix = "/internal/v1/raft/"
 
 // The protocol between nodes.
 const (

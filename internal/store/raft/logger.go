@@ -11,8 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// repeatAfter is how long one of the library's warnings silences its repeats.
-// While a member is down they come several times a second.
+// repeatAfter is how long one of the library's errors silences its repeats.
 const repeatAfter = time.Minute
 
 func newLogger(log *slog.Logger) hclog.Logger {
@@ -27,13 +26,13 @@ type logSink struct {
 	warned map[string]time.Time // by message, of which the library has few
 }
 
-// routine reports whether the library warns of something that needs nobody.
+// routine reports whether an error of the library's needs nobody, or is about a
+// member that is down, which watchMembers reports once. Its warnings are all so.
 func routine(message string) bool {
 	switch message {
 	case "failed to accept connection", "failed to decode incoming command", "failed to flush response",
-		"no known peers, aborting election", "failed to get previous log", "failed to get log",
-		"appendEntries rejected, sending older logs", "heartbeat timeout reached, starting election",
-		"rejecting pre-vote request since we have a leader", "rejecting vote request since we have a leader":
+		"failed to appendEntries to", "failed to heartbeat to", "failed to make requestVote RPC",
+		"failed to get log", "failed to take snapshot", "peer has newer term, stopping replication":
 		return true
 	default:
 		return false
@@ -42,7 +41,7 @@ func routine(message string) bool {
 
 func (s *logSink) Accept(_ string, level hclog.Level, message string, args ...any) {
 	as := slog.LevelDebug
-	if level >= hclog.Warn && !routine(message) && s.due(message) {
+	if level >= hclog.Error && !routine(message) && s.due(message) {
 		as = slog.LevelWarn
 	}
 	if !s.log.Enabled(context.Background(), as) {

@@ -17,6 +17,8 @@ type Member struct {
 	Voter       bool   // false while it catches up
 	Applied     uint64 // the last log entry that it has applied
 	Problem     string // why it cannot be reached; empty if it can
+
+	disowns bool // it is no less current than this node, and does not count it as a member
 }
 
 // Status lists the members that this node knows of, and asks each how it is. It
@@ -30,6 +32,7 @@ func (s *Store) Status(ctx context.Context) []Member {
 		addresses[i] = string(server.Address)
 		members[i] = Member{ID: string(server.ID), Address: addresses[i], Leader: server.ID == leader, Voter: server.Suffrage == raft.Voter}
 	}
+	applied := s.replica.Applied()
 	hellos, errs := s.greet(ctx, addresses)
 	for i := range members {
 		switch m := &members[i]; {
@@ -39,6 +42,7 @@ func (s *Store) Status(ctx context.Context) []Member {
 			m.Problem = "another node, or one that has lost its data, is at its address; run: tejime cluster replace " + m.Address
 		default:
 			m.Applied = hellos[i].Applied
+			m.disowns = m.Applied >= applied && len(hellos[i].Members) > 0 && !slices.Contains(hellos[i].Members, s.opts.Address)
 		}
 	}
 	return members
@@ -217,6 +221,9 @@ func (s *Store) changeAsLeader(ctx context.Context, change memberChange) error {
 	id, address := raft.ServerID(change.ID), raft.ServerAddress(change.Address)
 	switch change.Role {
 	case roleNone:
+		if change.ID == s.self.id {
+			s.HandOver() // the change then fails here, and goes to the new leader
+		}
 		return await(ctx, s.raft.RemoveServer(id, 0, s.opts.Timeout))
 	case roleLearner:
 		return await(ctx, s.raft.AddNonvoter(id, address, 0, s.opts.Timeout))

@@ -2,7 +2,6 @@ package raft
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -37,8 +36,8 @@ func TestFoundingWaitsForAllPeers(t *testing.T) {
 func TestMisconfiguredNodesFoundNothing(t *testing.T) {
 	t.Parallel()
 	for reason, spoil := range map[string]func(*node){
-		"the same list":   func(n *node) { n.opts.Peers = n.opts.Peers[1:] },
-		"the same secret": func(n *node) { n.opts.Authorize = func(*http.Request) {} },
+		"the same list":          func(n *node) { n.opts.Peers = n.opts.Peers[1:] },
+		"another cluster secret": func(n *node) { n.secret = "its own" },
 	} {
 		c := newCluster(t, 3)
 		spoil(c[0])
@@ -77,7 +76,7 @@ func TestWipedNodeIsAStrangerUntilReplaced(t *testing.T) {
 	wiped.wantWaiting("cluster replace")
 	ctx, cancel := context.WithTimeout(t.Context(), 10*behind.opts.ElectionTimeout)
 	defer cancel()
-	storetest.WantMessage(t, behind.Ready(ctx), "no leader")
+	storetest.WantMessage(t, behind.ready(ctx), "no leader")
 
 	cluster{keeper}.start()
 	storetest.WantMessage(t, wiped.Replace(t.Context(), wiped.opts.Address, wiped.opts.Address), "ask one of the members")

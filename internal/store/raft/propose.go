@@ -15,8 +15,6 @@ import (
 // counts the node's starts.
 const sequenceBits = 40
 
-var errNoLeader = errors.New("the cluster has no leader; a majority of its members must be up and reach one another")
-
 // commit is the node's [batch.CommitFunc].
 func (s *Store) commit(changes []batch.Change) ([]batch.Result, error) {
 	s.sequence++
@@ -51,7 +49,7 @@ func (s *Store) commit(changes []batch.Change) ([]batch.Result, error) {
 func (s *Store) onLeader(ctx context.Context, attempt func(ctx context.Context, leader string) error) error {
 	for {
 		changed := s.leaderChanged.next()
-		err := s.whyNoLeader()
+		err := errNoLeader
 		if address, id := s.raft.LeaderWithID(); string(id) == s.self.id {
 			err = attempt(ctx, "")
 		} else if id != "" {
@@ -66,23 +64,18 @@ func (s *Store) onLeader(ctx context.Context, attempt func(ctx context.Context, 
 			err = attempt(untilChange, string(address))
 			cancel()
 		}
-		if err == nil {
+		switch {
+		case err == nil:
 			return nil
-		}
-		if !pause(ctx, retryPause, changed) {
-			if s.running.Err() != nil {
-				return context.Cause(s.running)
-			}
+		case pause(ctx, retryPause, changed):
+		case s.running.Err() != nil:
+			return context.Cause(s.running)
+		case errors.Is(err, errNoLeader):
+			return s.whyNoLeader()
+		default:
 			return fmt.Errorf("no answer from the Raft cluster: %w", err)
 		}
 	}
-}
-
-func (s *Store) whyNoLeader() error {
-	if why := s.waiting.Load(); why != nil {
-		return errors.New(*why)
-	}
-	return errNoLeader
 }
 
 // propose appends to the log of this node, as the leader.
@@ -102,7 +95,7 @@ func (s *Store) propose(ctx context.Context, p pebble.Proposal) (answer, error) 
 // node, before the call.
 func (s *Store) catchUp(ctx context.Context) error {
 	if err := s.Barrier(ctx); err != nil {
-		return err
+		return s.explainDeadline(err)
 	}
 	index := s.proposedAt.Load()
 	if s.replica.Applied() >= index {
@@ -110,7 +103,7 @@ func (s *Store) catchUp(ctx context.Context) error {
 	}
 	ctx, detach := s.whileRunning(ctx)
 	defer detach()
-	ctx, cancel := context.WithTimeoutCause(ctx, s.opts.Timeout, errors.New("this node is still catching up with the Raft cluster"))
+	ctx, cancel := context.WithTimeout(ctx, s.opts.Timeout)
 	defer cancel()
 	// A follower hears that an entry is committed along with the next one.
 	go s.Barrier(ctx) //nolint:errcheck // it only saves time
@@ -119,29 +112,13 @@ func (s *Store) catchUp(ctx context.Context) error {
 		if s.replica.Applied() >= index {
 			return nil
 		}
-		if !pause(ctx, retryPause, changed) {
+		switch {
+		case pause(ctx, retryPause, changed):
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return lateError{errors.New("this node is still catching up with the Raft cluster"), ctx.Err()}
+		default:
 			return context.Cause(ctx)
 		}
-	}
-}
-
-// Ready waits until this node is in a cluster that has a leader, and has caught
-// up with it. If ctx ends first, the error says what is missing.
-func (s *Store) Ready(ctx context.Context) error {
-	for {
-		err := s.catchUp(ctx)
-		switch {
-		case err == nil:
-			return nil
-		case s.running.Err() != nil:
-			return context.Cause(s.running)
-		case pause(ctx, retryPause, nil):
-			continue
-		}
-		if leader, _ := s.raft.LeaderWithID(); leader == "" {
-			return fmt.Errorf("%w: %w", ctx.Err(), s.whyNoLeader())
-		}
-		return fmt.Errorf("%w: this node has not caught up with the leader", ctx.Err())
 	}
 }
 
@@ -160,30 +137,6 @@ func (s *Store) HandOver() {
 	ctx, cancel := context.WithTimeout(s.running, 2*s.opts.ElectionTimeout)
 	defer cancel()
 	if err := await(ctx, s.raft.LeadershipTransfer()); err != nil {
-		s.opts.Logger.Warn("could not hand over the Raft leadership; the others will elect a leader", "error", err)
-	}
-}
-
-func (s *Store) watchLeader() {
-	changes := make(chan raft.Observation, 1) // one pending is enough to look again
-	s.raft.RegisterObserver(raft.NewObserver(changes, false, func(o *raft.Observation) bool {
-		_, ok := o.Data.(raft.LeaderObservation)
-		return ok
-	}))
-	var known raft.ServerAddress
-	for {
-		s.leaderChanged.fire()
-		if leader, _ := s.raft.LeaderWithID(); leader != known {
-			if known = leader; leader == "" {
-				s.opts.Logger.Info("the Raft cluster has no leader")
-			} else {
-				s.opts.Logger.Info("the Raft cluster has a leader", "leader", string(leader))
-			}
-		}
-		select {
-		case <-changes:
-		case <-s.running.Done():
-			return
-		}
+		s.opts.Logger.Info("could not hand over the Raft leadership; the others will elect a leader", "error", err)
 	}
 }

@@ -24,7 +24,6 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -51,10 +50,9 @@ type Options struct {
 	// Alone makes a new folder a cluster of one, to import into and then grow.
 	Alone bool
 
-	// Dial connects to a peer, for HTTP/1.1. The default is plain TCP.
+	// Dial connects to a peer, for HTTP/1.1, and authenticates both ends. A node
+	// that stays alone needs none.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
-	// Authorize adds credentials to a request to a peer.
-	Authorize func(*http.Request)
 
 	// ElectionTimeout is how long a leader may be silent. A new one is chosen in
 	// one to three times that. The default is half a second.
@@ -67,8 +65,9 @@ type Options struct {
 	Logger    *slog.Logger // default: none
 	OnFailure func(error)  // see [disk.Options]
 
-	// keptEntries lets tests shorten the log.
+	// These let tests shorten the log, and the wait for a sync of the state.
 	keptEntries uint64
+	syncPause   time.Duration
 }
 
 const minFounders = 3
@@ -84,13 +83,9 @@ func (o *Options) complete() error {
 	o.Timeout = cmp.Or(o.Timeout, 10*time.Second)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.keptEntries = cmp.Or(o.keptEntries, defaultKeptEntries)
+	o.syncPause = cmp.Or(o.syncPause, time.Minute)
 	if o.Dial == nil {
-		o.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		}
-	}
-	if o.Authorize == nil {
-		o.Authorize = func(*http.Request) {}
+		o.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.New("this node runs alone") }
 	}
 	return nil
 }
@@ -122,12 +117,12 @@ type Store struct {
 	leaderChanged  signal
 	appliedChanged signal
 	waiting        atomic.Pointer[string] // why a new node is in no cluster yet
+	lastSeen       atomic.Pointer[[]Member]
 }
 
 var _ store.Store = (*Store)(nil)
 
-// Open starts the node whose data is in dir. It does not wait for other nodes;
-// see [Store.Ready].
+// Open starts the node whose data is in dir. It does not wait for other nodes.
 func Open(dir string, opts Options) (*Store, error) {
 	if err := opts.complete(); err != nil {
 		return nil, err
@@ -143,6 +138,9 @@ func Open(dir string, opts Options) (*Store, error) {
 	return s, nil
 }
 
+// StateFolder returns where the node whose data is in dir keeps its replica.
+func StateFolder(dir string) string { return filepath.Join(dir, "state") }
+
 func (s *Store) start(dir string) (err error) {
 	folders := disk.Options{FS: s.opts.FS, Logger: s.opts.Logger, OnFailure: s.fail}
 	if err := disk.RefuseDatabase(dir, folders); err != nil {
@@ -151,7 +149,7 @@ func (s *Store) start(dir string) (err error) {
 	if s.log, err = openLog(filepath.Join(dir, "log"), folders); err != nil {
 		return err
 	}
-	if s.replica, err = pebble.OpenReplica(filepath.Join(dir, "state"), folders); err != nil {
+	if s.replica, err = pebble.OpenReplica(StateFolder(dir), folders); err != nil {
 		return err
 	}
 	s.Reader = s.replica.Reader(s.catchUp)
@@ -170,9 +168,14 @@ func (s *Store) start(dir string) (err error) {
 	if err := s.startRaft(); err != nil {
 		return fmt.Errorf("starting Raft in %s: %w", dir, err)
 	}
+	if s.opts.Alone && len(s.servers()) > 1 {
+		return fmt.Errorf("%s is the folder of a cluster's member: %w", dir, store.ErrNotEmpty)
+	}
 	s.tasks.Go(s.found)
 	s.tasks.Go(s.watchLeader)
+	s.tasks.Go(s.watchMembers)
 	s.tasks.Go(s.keepLogShort)
+	s.tasks.Go(s.keepStateFresh)
 	return nil
 }
 

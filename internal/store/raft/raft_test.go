@@ -59,7 +59,7 @@ func TestCloseHandsOver(t *testing.T) {
 		leader.stop()
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
-		if others[0].Ready(ctx) == nil {
+		if others[0].ready(ctx) == nil {
 			return true
 		}
 		c.stop() // on a loaded machine a handover can time out
@@ -287,4 +287,29 @@ func TestWrongFolderIsRefused(t *testing.T) {
 	storetest.WantErr(t, "an embedded store", errors.Join(err, embedded.Close()), nil)
 	_, err = Open("embedded", n.opts)
 	storetest.WantMessage(t, err, "an embedded store")
+}
+
+func TestMembersFolderIsNotOpenedAlone(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3).start()
+	c.stop()
+	_, err := Open(c[0].dir, Options{FS: c[0].opts.FS, Address: c[0].opts.Address, Alone: true})
+	storetest.WantErr(t, "Open", err, store.ErrNotEmpty)
+}
+
+// A backup of a crashed node's folder reads only its state.
+func TestStateOfAQuietNodeReachesTheDisk(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.opts.Alone, n.opts.syncPause = true, 50*time.Millisecond
+	cluster{n}.start()
+	storetest.Put(t, n, storetest.Running("a", 10))
+	written := n.replica.Applied()
+	storetest.Eventually(t, "a crash would leave the write", func() bool {
+		left := sized(n.opts.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{}))
+		state, err := pebble.OpenReplica(StateFolder(n.dir), pebble.Options{FS: left})
+		storetest.WantErr(t, "OpenReplica", err, nil)
+		defer state.Close()
+		return state.Applied() >= written
+	})
 }

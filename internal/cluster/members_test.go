@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/tejime/tejime/internal/sched"
+	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/store/memory"
+)
+
+// idleEngine takes partitions and does nothing with them.
+type idleEngine struct{}
+
+func (idleEngine) Adopt(context.Context, int, store.Partition) error { return nil }
+func (idleEngine) Epoch(int) uint64                                  { return 0 }
+func (idleEngine) Drop(int)                                          {}
+
+func newNode(s Store, log *strings.Builder) *Node {
+	return New(Config{
+		Address: "a:1", Scheduler: sched.NewSystem(), Store: s, Engine: idleEngine{},
+		Logger: slog.New(slog.NewTextHandler(log, nil)),
+	})
+}
+
+func (n *Node) step(ctx context.Context) error {
+	n.beat(ctx)
+	n.reconcile(ctx)
+	return n.Ready()
+}
+
+func TestTwoNodesWithOneAddressAreToldSo(t *testing.T) {
+	var log strings.Builder
+	shared := memory.New()
+	first, second := newNode(shared, &log), newNode(shared, &log)
+	// So far, this is a restart.
+	if err := errors.Join(first.step(t.Context()), second.step(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	for _, n := range []*Node{first, second, first, second} {
+		if err := n.step(t.Context()); !errors.Is(err, errTwin) {
+			t.Fatalf("got %v, want %v", err, errTwin)
+		}
+	}
+	if err := second.step(t.Context()); err != nil {
+		t.Errorf("once the other has stopped: %v", err)
+	}
+}
+
+func TestOutageIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	closed := memory.New()
+	closed.Close()
+	n := newNode(closed, &log)
+	for range 5 {
+		if err := n.step(t.Context()); !errors.Is(err, ErrStoreUnavailable) || !errors.Is(err, store.ErrClosed) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	if lines := strings.Count(log.String(), "\n"); lines != 2 { // the heartbeat's and the partitions'
+		t.Errorf("logged:\n%s", &log)
+	}
+}
