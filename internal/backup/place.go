@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/tejime/tejime/internal/cluster"
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/store"
+	"github.com/tejime/tejime/internal/store/disk"
 	"github.com/tejime/tejime/internal/store/pebble"
 	"github.com/tejime/tejime/internal/store/postgres"
 	"github.com/tejime/tejime/internal/store/raft"
@@ -66,39 +65,43 @@ func (p Place) Backup(ctx context.Context) io.ReadCloser {
 	return from
 }
 
+// write opens only what exists, so that a mistyped name does not become a new store.
 func (p Place) write(ctx context.Context, to io.Writer) error {
-	now, replica := instant.Of(time.Now()), filepath.Join(p.Data, "state")
+	now, state := instant.Of(time.Now()), raft.StateFolder(p.Data)
 	switch {
 	case p.InPostgres():
-		database, err := postgres.Open(ctx, p.Store, postgres.Options{})
+		database, err := postgres.Open(ctx, p.Store, postgres.Options{Existing: true})
 		if err != nil {
 			return err
 		}
-		defer database.Close()
-		if id, err := database.Load(ctx, cluster.IdentityRegister); err != nil || id.Version == 0 {
-			return cmp.Or(err, errors.New("no cluster has run on that database; check --store"))
-		}
-		return Write(ctx, to, database, Header{TakenAt: now, Store: "postgres"})
-	case holdsDatabase(p.Data):
+		return errors.Join(writeUsed(ctx, to, database, Header{TakenAt: now, Store: "postgres"}), database.Close())
+	case disk.HoldsDatabase(p.Data, disk.Options{}):
 		embedded, err := pebble.Open(p.Data, pebble.Options{})
 		if err != nil {
 			return err
 		}
-		return errors.Join(Write(ctx, to, embedded, Header{TakenAt: now, Store: "embedded", Stopped: true}), embedded.Close())
-	case holdsDatabase(replica):
-		member, err := pebble.OpenReplica(replica, pebble.Options{})
+		return errors.Join(writeUsed(ctx, to, embedded, Header{TakenAt: now, Store: "embedded", Stopped: true}), embedded.Close())
+	case disk.HoldsDatabase(state, disk.Options{}):
+		member, err := pebble.OpenReplica(state, pebble.Options{})
 		if err != nil {
 			return err
 		}
 		// One member may be behind the others, and behind its own log.
 		asItIs := member.Reader(func(context.Context) error { return nil })
-		return errors.Join(Write(ctx, to, asItIs, Header{TakenAt: now, Store: "raft"}), member.Close())
+		return errors.Join(writeUsed(ctx, to, asItIs, Header{TakenAt: now, Store: "raft"}), member.Close())
 	}
 	return fmt.Errorf("%s holds no store that this user can read; check --data, or back up through a running node with --server", p.Data)
 }
 
-// holdsDatabase keeps a mistyped name from becoming a new store and an empty backup.
-func holdsDatabase(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, "TEJIME"))
-	return err == nil
+type readableStore interface {
+	Source
+	Load(ctx context.Context, name string) (store.Register, error)
+}
+
+// writeUsed keeps an empty backup from taking the place of a good one.
+func writeUsed(ctx context.Context, to io.Writer, from readableStore, header Header) error {
+	if id, err := from.Load(ctx, cluster.IdentityRegister); err != nil || id.Version == 0 {
+		return cmp.Or(err, errors.New("the store is empty: no cluster has run on it, or it is a Raft node that never caught up; back up another"))
+	}
+	return Write(ctx, to, from, header)
 }

@@ -51,10 +51,14 @@ func inspect(files vfs.FS, dir string, want Layout, hasLog bool) (stamped bool, 
 }
 
 func hasStampBelow(files vfs.FS, dir string, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool {
-		_, err := files.Stat(files.PathJoin(dir, name, stampName))
-		return err == nil
-	})
+	return slices.ContainsFunc(names, func(name string) bool { return HoldsDatabase(files.PathJoin(dir, name), Options{FS: files}) })
+}
+
+// HoldsDatabase reports whether [Open] would find a database in dir, and not make one.
+func HoldsDatabase(dir string, opts Options) bool {
+	files := cmp.Or(opts.FS, vfs.Default)
+	_, err := files.Stat(files.PathJoin(dir, stampName))
+	return err == nil
 }
 
 // RefuseDatabase returns an error if dir, which is to hold databases, is one.

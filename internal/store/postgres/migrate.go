@@ -26,7 +26,7 @@ DO $migration$ BEGIN
 	END IF;
 END $migration$`
 
-func (s *Store) migrate(ctx context.Context) error {
+func (s *Store) migrate(ctx context.Context, existing bool) error {
 	for {
 		version, err := s.storedVersion(ctx)
 		switch {
@@ -34,6 +34,8 @@ func (s *Store) migrate(ctx context.Context) error {
 			return err
 		case version > schemaVersion:
 			return fmt.Errorf("%s has the store's schema %d, and this release reads up to %d; run the newer release that wrote it", s.name, version, schemaVersion)
+		case existing:
+			return fmt.Errorf("no cluster has run on %s with this release; check --store", s.name)
 		}
 		script, err := scripts.ReadFile(fmt.Sprintf("schema/%d.sql", version+1))
 		if err != nil {

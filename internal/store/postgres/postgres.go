@@ -31,6 +31,8 @@ type Options struct {
 	Logger *slog.Logger // default: none
 	// Timeout bounds each batch and each read. The default is 10 seconds.
 	Timeout time.Duration
+	// Existing refuses a database whose tables would have to be created or migrated.
+	Existing bool
 }
 
 // A Store implements [store.Store]. It reconnects by itself after an outage.
@@ -58,7 +60,7 @@ func Open(ctx context.Context, url string, opts Options) (*Store, error) {
 		return nil, err
 	}
 	s.Writer = batch.NewWriter(s.commit)
-	err := s.migrate(ctx)
+	err := s.migrate(ctx, opts.Existing)
 	if err == nil {
 		s.warnings, err = s.checkDurability(ctx)
 	}
@@ -177,6 +179,8 @@ func (s *Store) explain(err error) error {
 		return store.ErrClosed
 	case unreachable:
 		return fmt.Errorf("%s: %w; check the store's URL, and that the server is up and is the primary", s.name, err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%s has not answered in time (%w); check the server, its locks and the network", s.name, err)
 	case hasCode(err, codeNoPrivilege):
 		return fmt.Errorf("%s: %w; make the store's user the owner of the database, or grant it CREATE on its schema", s.name, err)
 	default:
