@@ -14,7 +14,8 @@ const (
 )
 
 // Throttle keeps an outage from flooding the log. The next line that a message
-// gets says, as "suppressed", how many it lost. Debug lines all pass.
+// gets says, as "suppressed", how many it lost. Debug lines all pass, and so do
+// those that record what an operator did.
 func Throttle(next slog.Handler) slog.Handler {
 	return throttle{Handler: next, counts: &counts{byMessage: map[string]*count{}}}
 }
@@ -35,7 +36,7 @@ type count struct {
 }
 
 func (t throttle) Handle(ctx context.Context, record slog.Record) error {
-	if record.Level > slog.LevelDebug {
+	if record.Level > slog.LevelDebug && !namesAnOperator(record) {
 		suppressed, ok := t.counts.admit(record.Message, record.Time)
 		if !ok {
 			return nil
@@ -46,6 +47,14 @@ func (t throttle) Handle(ctx context.Context, record slog.Record) error {
 		}
 	}
 	return t.Handler.Handle(ctx, record)
+}
+
+func namesAnOperator(record slog.Record) (named bool) {
+	record.Attrs(func(attr slog.Attr) bool {
+		named = attr.Key == "by"
+		return !named
+	})
+	return named
 }
 
 func (t throttle) WithAttrs(attrs []slog.Attr) slog.Handler {

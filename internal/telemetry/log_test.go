@@ -27,3 +27,14 @@ func TestFloodOfOneMessageIsCountedNotLogged(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryActOfAnOperatorIsLogged(t *testing.T) {
+	var log strings.Builder
+	logger := slog.New(telemetry.Throttle(slog.NewTextHandler(&log, nil)))
+	for i := range 20 {
+		logger.Info("an operator changed the cluster", "node", i, "by", "alice", "reason", "")
+	}
+	if lines := strings.Count(log.String(), "\n"); lines != 20 {
+		t.Errorf("%d lines of 20:\n%s", lines, &log)
+	}
+}
