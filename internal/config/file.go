@@ -64,13 +64,14 @@ func (v Value) fill(flag *pflag.Flag) error {
 	if repeatable(flag) {
 		values = v.Items()
 	}
+	read := Value.Text
+	if kind, _ := pflag.UnquoteUsage(flag); kind == "FILE" || kind == "DIR" {
+		read = Value.Path
+	}
 	for _, value := range values {
-		text, err := value.Text()
+		text, err := read(value)
 		if err != nil {
 			return err
-		}
-		if kind, _ := pflag.UnquoteUsage(flag); kind == "FILE" || kind == "DIR" {
-			text = v.file.beside(text)
 		}
 		if err := set(flag, text, value.origin()); err != nil {
 			return err

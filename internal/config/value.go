@@ -70,6 +70,12 @@ func (v Value) Text() (string, error) {
 	return v.literal()
 }
 
+// Path is Text for the name of a file, which starts from the config file's folder.
+func (v Value) Path() (string, error) {
+	text, err := v.Text()
+	return v.file.beside(text), err
+}
+
 func (v Value) literal() (string, error) {
 	node := v.node
 	if node == nil {

@@ -72,22 +72,32 @@ func (s *Settings) readResource(name string, value config.Value) error {
 
 func (s *Settings) readRelays(section config.Value) error {
 	for _, item := range section.Items() {
-		fields, err := item.Fields("source", "sink", "sink-token")
+		r, err := readRelay(item)
 		if err != nil {
 			return err
 		}
-		source, sourceErr := fields["source"].Text()
-		sink, sinkErr := fields["sink"].Text()
-		token, tokenErr := fields["sink-token"].Text()
-		if err := cmp.Or(sourceErr, sinkErr, tokenErr); err != nil {
-			return err
-		}
-		if source == "" {
-			return item.Errorf(`a relay needs a "source", the URL of its database`)
-		}
-		s.node.Relays = append(s.node.Relays, server.Relay{Source: source, Sink: sink, SinkToken: token})
+		s.node.Relays = append(s.node.Relays, r)
 	}
 	return nil
+}
+
+func readRelay(item config.Value) (r server.Relay, _ error) {
+	fields, err := item.Fields("source", "sink", "sink-token", "sink-ca", "sink-cert", "sink-key")
+	take := func(text string, failure error) string {
+		err = cmp.Or(err, failure)
+		return text
+	}
+	r.Source, r.Sink, r.SinkToken = take(fields["source"].Text()), take(fields["sink"].Text()), take(fields["sink-token"].Text())
+	r.SinkTLS.CA, r.SinkTLS.Cert, r.SinkTLS.Key = take(fields["sink-ca"].Path()), take(fields["sink-cert"].Path()), take(fields["sink-key"].Path())
+	switch {
+	case err != nil:
+		return r, err
+	case r.Source == "":
+		return r, item.Errorf(`a relay needs a "source", the URL of its database`)
+	case r.Sink == "" && r != server.Relay{Source: r.Source}:
+		return r, item.Errorf(`the keys that start with "sink-" need a "sink"`)
+	}
+	return r, nil
 }
 
 func (s *Settings) readCredential(prefix string, value config.Value) error {

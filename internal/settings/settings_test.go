@@ -96,6 +96,7 @@ func mistakes() map[string]string {
 		"signing-key: $S\u3000":    `1: this line has a no-break`,
 		"credentials:\n  https://pay: {A: Bearer\u00a0$S}": `2: credentials.https://pay.A: the value has a no-break space`,
 		"credentials:\n  https://pay:\n    Authorization:": `3: credentials.https://pay.Authorization: it has no value`,
+		"relays:\n- {source: a, sink-ca: ca.pem}":          `2: relays: the keys that start with "sink-" need`,
 		"tokens:\n  ops:":                                  `2: tokens.ops: it has no value`,
 		"tokens:\n\tops: $S":                               `2: this is not YAML`,
 		"signing-key: *$S":                                 ` a value starts with "*"`,
@@ -209,7 +210,7 @@ func TestExamplesInTheDocsWork(t *testing.T) {
 		}
 		configs = append(configs, c)
 	}
-	if c := configs[1]; len(c.Resources) != 1 || len(c.Credentials) != 1 || len(c.Relays) != 1 {
+	if c := configs[1]; len(c.Resources) != 1 || len(c.Credentials) != 1 || len(c.Relays) != 1 || c.Relays[0].SinkTLS.CA != filepath.Join(h.dir, "nats-ca.pem") {
 		t.Errorf("the sections came to %+v", c)
 	}
 
