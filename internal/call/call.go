@@ -84,12 +84,22 @@ func (c *Caller) Call(ctx context.Context, t *txn.Transaction, call txn.Call) tx
 		return silence(err, connected.Load(), options.CallTimeout)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, wire.MaxResultBytes+1))
+	body, err := readBody(response)
 	if err != nil {
 		// Whatever the status was, asking again brings the whole result.
 		return silence(err, true, options.CallTimeout)
 	}
 	return classify(&t.Branches[call.Branch], call.Phase, response, body, secrets)
+}
+
+// readBody reads enough to tell whether the result is over its limit.
+func readBody(response *http.Response) ([]byte, error) {
+	if size := response.ContentLength; size >= 0 && size <= wire.MaxResultBytes {
+		body := make([]byte, size)
+		_, err := io.ReadFull(response.Body, body)
+		return body, err
+	}
+	return io.ReadAll(io.LimitReader(response.Body, wire.MaxResultBytes+1))
 }
 
 func silence(err error, connected bool, timeout time.Duration) txn.Reply {

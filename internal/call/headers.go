@@ -17,7 +17,7 @@ import (
 // is. They are the same on every attempt.
 func Identify(t *txn.Transaction, branch int, phase txn.Phase) http.Header {
 	b := &t.Branches[branch]
-	header := make(http.Header, 16)
+	header := make(http.Header, 14) // the most that fit a table of 16
 	values := make([]string, 0, 10) // one allocation for them all
 	set := func(name, value string) {
 		values = append(values, value)

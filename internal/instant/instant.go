@@ -29,11 +29,8 @@ func (i Instant) Add(d time.Duration) Instant { return i + Instant(d) }
 // Sub returns i-j.
 func (i Instant) Sub(j Instant) time.Duration { return time.Duration(i - j) }
 
-// layout always has nine decimals, so that the texts sort as the instants do.
-const layout = "2006-01-02T15:04:05.000000000Z"
-
 // String is RFC 3339 in UTC with nine decimals.
-func (i Instant) String() string { return time.Unix(0, int64(i)).UTC().Format(layout) }
+func (i Instant) String() string { return string(i.appendText(make([]byte, 0, textBytes))) }
 
 // An Interval contains the true cluster time at the moment it was read.
 type Interval struct{ Earliest, Latest Instant }

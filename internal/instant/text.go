@@ -2,6 +2,7 @@ package instant
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -20,7 +21,20 @@ func Parse(s string) (Instant, error) {
 
 // MarshalText implements encoding.TextMarshaler.
 func (i Instant) MarshalText() ([]byte, error) {
-	return time.Unix(0, int64(i)).UTC().AppendFormat(make([]byte, 0, len(layout)), layout), nil
+	return i.appendText(make([]byte, 0, textBytes)), nil
+}
+
+const textBytes = len("2006-01-02T15:04:05.000000000Z")
+
+// appendText always writes nine decimals, so that the texts sort as the instants
+// do. It adds them itself, since package time is quick only at its own layouts.
+func (i Instant) appendText(text []byte) []byte {
+	t := time.Unix(0, int64(i)).UTC()
+	text = t.AppendFormat(text, time.RFC3339)
+	point := len(text) - len("Z")
+	text = strconv.AppendInt(text[:point], 1e9+int64(t.Nanosecond()), 10)
+	text[point] = '.' // over the 1 that kept the leading zeros
+	return append(text, 'Z')
 }
 
 // UnmarshalText implements encoding.TextUnmarshaler.

@@ -66,6 +66,7 @@ type Set struct {
 
 	mu     sync.Mutex
 	lanes  map[string]*lane
+	idle   []*worker
 	closed bool
 }
 
@@ -129,6 +130,7 @@ func (s *Set) Remove(ticket *Ticket) {
 func (s *Set) Close() {
 	s.mu.Lock()
 	s.closed = true
+	s.dismissIdle()
 	s.mu.Unlock()
 	s.workers.Wait()
 }
@@ -152,7 +154,7 @@ func oldest(queues ...*list.List) (first *Ticket) {
 // pump starts what the lane has room for.
 func (s *Set) pump(l *lane) {
 	for job := s.next(l); job != nil; job = s.next(l) {
-		s.workers.Go(func() { s.work(l, job) })
+		s.assign(l, job)
 	}
 	if l.down() && l.queued() > 0 && !l.ticking && !s.closed {
 		l.ticking = true
@@ -181,19 +183,6 @@ func (s *Set) next(l *lane) Job {
 	}
 	l.running++
 	return ticket.take()
-}
-
-func (s *Set) work(l *lane, job Job) {
-	for job != nil {
-		outcome := job.Run()
-
-		s.mu.Lock()
-		l.running--
-		s.learn(l, outcome)
-		job = s.next(l)
-		s.pump(l)
-		s.mu.Unlock()
-	}
 }
 
 func (s *Set) learn(l *lane, outcome Outcome) {

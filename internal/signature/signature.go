@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"unicode"
 
 	"github.com/tejime/tejime/internal/wire"
 )
@@ -74,7 +75,10 @@ func (k Key) mac(r Request) []byte {
 	head := make([]byte, 0, 512)
 	head = append(head, "tejime-v1\n"+r.Method+"\n"+r.Target+"\n"...)
 	for _, name := range r.Covered {
-		head = append(head, strings.ToLower(name)+":"+strings.Join(r.Header[name], ",")+"\n"...)
+		for _, c := range []byte(name) {
+			head = append(head, byte(unicode.ToLower(rune(c))))
+		}
+		head = append(append(append(head, ':'), strings.Join(r.Header[name], ",")...), '\n')
 	}
 	mac := hmac.New(sha256.New, k.secret)
 	mac.Write(head)

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -12,6 +13,9 @@ import (
 // maxBatchBytes ends a batch, which bounds its memory and its latency. A single
 // change may be larger.
 const maxBatchBytes = 1 << 20
+
+// maxGatherTurns bounds what a steady stream of changes can delay the first.
+const maxGatherTurns = 8
 
 // A CommitFunc makes changes durable and returns a result for each. An error
 // leaves the outcome of all of them unknown.
@@ -66,8 +70,25 @@ func (w *Writer) run() {
 	for range w.wake {
 		for changes := w.take(); len(changes) > 0; changes = w.take() {
 			w.settle(w.commit(changes))
+			w.gather()
 		}
 	}
+}
+
+// gather lets the goroutines that are ready to run go first, for as long as that
+// adds to the next batch. Busy processors then spend less on syncs, and idle ones
+// lose no time, as they would to a timer.
+func (w *Writer) gather() {
+	for turn, queued := 0, -1; turn < maxGatherTurns && queued < w.queued(); turn++ {
+		queued = w.queued()
+		runtime.Gosched()
+	}
+}
+
+func (w *Writer) queued() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.queue)
 }
 
 // take moves the next batch from the queue into flight.
