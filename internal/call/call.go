@@ -3,7 +3,6 @@
 package call
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,10 +11,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -41,34 +38,18 @@ func (e *BarredError) Error() string { return e.Cause.Error() }
 
 // A Caller calls participants.
 type Caller struct {
-	config    Config
-	transport *http.Transport
-	covered   []string
+	config     Config
+	transports transports
+	covered    []string
 }
 
 // New returns a Caller. It uses no proxy and follows no redirect.
 func New(config Config) *Caller {
-	return &Caller{
-		config:  config,
-		covered: signature.CallHeaders(),
-		transport: &http.Transport{
-			DialContext:            config.Dial,
-			TLSClientConfig:        config.TLS,
-			TLSHandshakeTimeout:    10 * time.Second,
-			ForceAttemptHTTP2:      true,
-			DisableCompression:     true,
-			MaxIdleConns:           4096,
-			MaxIdleConnsPerHost:    config.CallsPerHost,
-			MaxResponseHeaderBytes: 64 << 10,
-			// Below the five seconds of common servers: a connection that closes
-			// just as it is reused makes a call's outcome unknown.
-			IdleConnTimeout: 4 * time.Second,
-		},
-	}
+	return &Caller{config: config, covered: signature.CallHeaders(), transports: newTransports(config)}
 }
 
 // Close closes the idle connections.
-func (c *Caller) Close() { c.transport.CloseIdleConnections() }
+func (c *Caller) Close() { c.transports.closeIdle() }
 
 // Call implements engine.Caller.
 func (c *Caller) Call(ctx context.Context, t *txn.Transaction, call txn.Call) txn.Reply {
@@ -79,7 +60,7 @@ func (c *Caller) Call(ctx context.Context, t *txn.Transaction, call txn.Call) tx
 	if err != nil {
 		return txn.Reply{Verdict: txn.ReplyBarred, Detail: err.Error()}
 	}
-	response, err := c.transport.RoundTrip(request)
+	response, err := c.transports.RoundTrip(request)
 	if err != nil {
 		return silence(err, connected.Load(), options.CallTimeout)
 	}
@@ -153,49 +134,4 @@ func (c *Caller) request(ctx context.Context, t *txn.Transaction, call txn.Call,
 	request.Header = header
 	setBodyOnce(request, frozen.Body)
 	return request, extra, nil
-}
-
-// setBodyOnce keeps the transport from resending the request by itself. It does
-// that to a GET or a request with an idempotency key, unless there is a body
-// that it cannot rewind.
-func setBodyOnce(request *http.Request, body []byte) {
-	if len(body) > 0 || request.Method == http.MethodGet {
-		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-		return
-	}
-	// An empty body of that kind would go out chunked. The transport knows the
-	// keys by their canonical spelling only, and receivers by any.
-	for _, name := range [...]string{wire.HeaderIdempotencyKey, "X-Idempotency-Key"} {
-		if values, ok := request.Header[name]; ok {
-			delete(request.Header, name)
-			request.Header[strings.ToLower(name)] = values
-		}
-	}
-}
-
-// A Credential is headers that go with every call under a URL prefix.
-type Credential struct {
-	prefix  Prefix
-	headers []txn.Pair
-}
-
-// NewCredential checks the prefix.
-func NewCredential(prefix string, headers map[string]string) (Credential, error) {
-	parsed, err := ParsePrefix(prefix)
-	credential := Credential{prefix: parsed}
-	for name, value := range headers {
-		credential.headers = append(credential.headers, txn.Pair{Key: http.CanonicalHeaderKey(name), Value: value})
-	}
-	return credential, err
-}
-
-// credentialsFor returns the headers of the longest prefix that covers u.
-func (c *Caller) credentialsFor(u *url.URL) (headers []txn.Pair) {
-	longest := -1
-	for _, credential := range c.config.Credentials {
-		if len(credential.prefix.path) > longest && credential.prefix.Covers(u) {
-			longest, headers = len(credential.prefix.path), credential.headers
-		}
-	}
-	return headers
 }

@@ -78,6 +78,11 @@ func TestStatusAloneDecidesTheVerdict(t *testing.T) {
 }
 
 func TestNothingIsResentOnAReusedConnection(t *testing.T) {
+	t.Run("http", func(t *testing.T) { testNothingIsResent(t, (*httptest.Server).Start) })
+	t.Run("https", func(t *testing.T) { testNothingIsResent(t, (*httptest.Server).StartTLS) })
+}
+
+func testNothingIsResent(t *testing.T, start func(*httptest.Server)) {
 	for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodDelete, http.MethodGet} {
 		for _, payload := range []string{"", `{"n":1}`} {
 			var requests, connections atomic.Int32
@@ -94,12 +99,13 @@ func TestNothingIsResentOnAReusedConnection(t *testing.T) {
 					connections.Add(1)
 				}
 			}
-			participant.Start()
+			start(participant)
 			defer participant.Close()
-			caller, step := newCaller(t, Config{}), stepOf(txn.Operation{URL: participant.URL, Method: method, Payload: payload})
+			trust := participant.Client().Transport.(*http.Transport).TLSClientConfig
+			caller, step := newCaller(t, Config{TLS: trust}), stepOf(txn.Operation{URL: participant.URL, Method: method, Payload: payload})
 
 			first, second := send(t.Context(), caller, step), send(t.Context(), caller, step)
-			if first.Verdict != txn.ReplyDone || second.Verdict != txn.ReplyUnknown || requests.Load() != 2 {
+			if first.Verdict != txn.ReplyDone || second.Verdict != txn.ReplyUnknown || requests.Load() != 2 || connections.Load() != 1 {
 				t.Errorf("%s %q: %+v, then %+v, in %d requests on %d connections", method, payload, first, second, requests.Load(), connections.Load())
 			}
 		}

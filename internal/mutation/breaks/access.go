@@ -15,7 +15,7 @@ func access() []mutation.Break {
 			"access", "TestParticipantSpeaksOnlyForItsOwnBranch"),
 		guard("peer-listener-is-not-checked", "peer/trust.go", `!h.verify("listener", proof)`, `proof == ""`,
 			"peer", "TestListenerMustProveItself"),
-		guard("empty-call-is-resent", "call/call.go", "delete(request.Header, name)", "_ = name",
+		guard("empty-call-is-resent", "call/transport.go", "delete(request.Header, name)", "_ = name",
 			"call", "TestNothingIsResentOnAReusedConnection"),
 	}
 }

@@ -1,0 +1,170 @@
+// Package plain makes small HTTP/1.1 requests without TLS, on the caller's own
+// goroutine. Package http writes the request and parses the reply; this one only
+// keeps the connections. An http.Transport passes each request through two more
+// goroutines, which costs a coordinator an eighth of its processor time.
+//
+// It never resends, follows no redirect and uses no proxy.
+package plain
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// maxBodyBytes keeps a request within a socket's buffer. A larger one could be
+// answered before it is written, which takes a second goroutine to notice.
+const maxBodyBytes = 8 << 10
+
+var errHeadTooLarge = errors.New("the reply's headers are too large")
+
+// Takes reports whether a Transport can make the request.
+func Takes(r *http.Request) bool {
+	international := strings.ContainsFunc(r.URL.Host, func(c rune) bool { return c > unicode.MaxASCII })
+	return canPeek && r.URL.Scheme == "http" && !international && r.ContentLength <= maxBodyBytes
+}
+
+// A Transport is an http.RoundTripper for the requests that it [Takes]. Of an
+// httptrace.ClientTrace it calls only GotConn. Every setting is required.
+type Transport struct {
+	Dial           func(ctx context.Context, network, address string) (net.Conn, error)
+	MaxHeaderBytes int64
+	MaxIdle        int
+	MaxIdlePerHost int
+	IdleTimeout    time.Duration
+
+	idle pool
+}
+
+type conn struct {
+	net.Conn
+	host      string
+	budget    io.LimitedReader // between the socket and the reader
+	reader    *bufio.Reader
+	writer    *bufio.Writer
+	idleSince time.Time
+}
+
+// RoundTrip implements http.RoundTripper.
+func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx := request.Context()
+	c, err := t.connect(request)
+	if err != nil {
+		return nil, err
+	}
+	if trace := httptrace.ContextClientTrace(ctx); trace != nil && trace.GotConn != nil {
+		trace.GotConn(httptrace.GotConnInfo{Conn: c.Conn})
+	}
+	b := &body{transport: t, conn: c, ctx: ctx, spare: context.AfterFunc(ctx, func() { c.Close() })}
+	response, err := c.exchange(request, t.MaxHeaderBytes)
+	if err != nil {
+		b.Close()
+		return nil, b.explain(err)
+	}
+	b.content, b.ended, b.last = response.Body, response.Body == http.NoBody, response.Close || response.StatusCode < http.StatusOK
+	response.Body = b
+	return response, nil
+}
+
+// CloseIdleConnections closes those that are not in use.
+func (t *Transport) CloseIdleConnections() { t.idle.expire(0) }
+
+func (t *Transport) connect(request *http.Request) (*conn, error) {
+	ctx, host := request.Context(), request.URL.Host
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for c := t.idle.take(host); c != nil; c = t.idle.take(host) {
+		// Whatever came unasked, be it the peer's close, would pass for the reply.
+		if time.Since(c.idleSince) < t.IdleTimeout && nothingToRead(c.Conn) {
+			return c, nil
+		}
+		c.Close()
+	}
+	port := request.URL.Port()
+	if port == "" {
+		port = "80"
+	}
+	socket, err := t.Dial(ctx, "tcp", net.JoinHostPort(request.URL.Hostname(), port))
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Conn: socket, host: host, budget: io.LimitedReader{R: socket}, writer: bufio.NewWriter(socket)}
+	c.reader = bufio.NewReader(&c.budget)
+	return c, nil
+}
+
+// exchange writes the request, and reads the head of its final reply.
+func (c *conn) exchange(request *http.Request, maxHeaderBytes int64) (*http.Response, error) {
+	if err := request.Write(c.writer); err != nil {
+		return nil, err
+	}
+	if err := c.writer.Flush(); err != nil {
+		return nil, err
+	}
+	for c.budget.N = maxHeaderBytes; ; {
+		response, err := http.ReadResponse(c.reader, request)
+		switch {
+		case err != nil && c.budget.N == 0:
+			return nil, errHeadTooLarge
+		case err != nil:
+			return nil, err
+		case response.StatusCode/100 != 1 || response.StatusCode == http.StatusSwitchingProtocols:
+			c.budget.N = math.MaxInt64
+			return response, nil
+		}
+	}
+}
+
+// A body holds its connection until it is closed.
+type body struct {
+	transport *Transport
+	conn      *conn // nil once closed
+	ctx       context.Context
+	spare     func() bool // keeps ctx's end from closing conn, unless it is too late
+
+	content io.Reader
+	ended   bool
+	last    bool // the connection takes no more requests
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	if b.conn == nil {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, err := b.content.Read(p)
+	if b.ended = err == io.EOF; err != nil && !b.ended {
+		b.last = true
+		return n, b.explain(err)
+	}
+	return n, err
+}
+
+// Close keeps the connection only if the reply has been read to its last byte,
+// and nothing came after that.
+func (b *body) Close() error {
+	c, t := b.conn, b.transport
+	if b.conn = nil; c == nil {
+		return nil
+	}
+	if b.spare() && b.ended && !b.last && c.reader.Buffered() == 0 && t.idle.keep(c, t.MaxIdle, t.MaxIdlePerHost, t.IdleTimeout) {
+		return nil
+	}
+	return c.Close()
+}
+
+// explain names the context's end in place of the closed connection that it caused.
+func (b *body) explain(err error) error {
+	if cause := b.ctx.Err(); cause != nil {
+		return cause
+	}
+	return err
+}
