@@ -106,7 +106,13 @@ func (g guardedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 		// that of the manifest it names. Not every filesystem promises that.
 		_ = syncDir(g, g.PathDir(name)) // halts on failure
 	}
-	return g.file(func() (vfs.File, error) { return g.FS.Create(name, category) })
+	return g.file(func() (vfs.File, error) {
+		file, err := g.FS.Create(name, category)
+		if strings.HasSuffix(name, ".log") {
+			file = &newLog{File: file}
+		}
+		return file, err
+	})
 }
 
 func (g guardedFS) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
