@@ -14,6 +14,7 @@ import (
 
 	"github.com/tejime/tejime/internal/bench"
 	"github.com/tejime/tejime/internal/child"
+	"github.com/tejime/tejime/internal/config"
 	"github.com/tejime/tejime/internal/term"
 	"github.com/tejime/tejime/internal/wire"
 )
@@ -47,7 +48,8 @@ counts only if the participants saw it; any that went wrong mean exit code 1.`,
 	flags := cmd.Flags()
 	f.addFlags(flags)
 	flags.Lookup("server").Usage, flags.Lookup("server").DefValue = "a running coordinator's `URL` (default: start one)", "[]"
-	_ = flags.MarkHidden("retry-for") // nothing is retried
+	config.NoVariable(flags, "server") // a variable left in a shell must not put a load on production
+	_ = flags.MarkHidden("retry-for")  // nothing is retried
 	flags.StringVar((*string)(&f.load.Mode), "mode", "saga", "saga, tcc or 2pc")
 	flags.IntVar(&f.load.Clients, "clients", 64, "how many transactions are under way at once")
 	flags.Float64Var(&f.load.Rate, "rate", 0, "start `N` transactions a second, in place of as many as possible")

@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"testing"
@@ -11,9 +13,13 @@ import (
 )
 
 func TestBenchRunsItsOwnServerAndLeavesNothing(t *testing.T) {
+	production := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("the server that TEJIME_SERVER names was asked")
+	}))
+	defer production.Close()
 	dir := t.TempDir()
 	cmd := exec.Command(testenv.Tejime(t), "bench", "--duration", "500ms", "--rounds", "1", "--clients", "4", "--dir", dir, "--json")
-	cmd.Stderr = t.Output()
+	cmd.Stderr, cmd.Env = t.Output(), append(os.Environ(), "TEJIME_SERVER="+production.URL)
 	output, err := cmd.Output()
 	var report bench.Report
 	if err != nil || json.Unmarshal(output, &report) != nil {

@@ -8,10 +8,9 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,13 +32,6 @@ type Load struct {
 	Progress func(elapsed time.Duration, finished int)
 }
 
-// A Target is a coordinator, or the relay.
-type Target struct {
-	URL       string
-	Token     string
-	Transport http.RoundTripper
-}
-
 // A Result is one run of a Load.
 type Result struct {
 	Finished  int     `json:"finished"` // and confirmed by the participants
@@ -49,9 +41,10 @@ type Result struct {
 	P99       float64 `json:"p99_ms"`
 	Max       float64 `json:"max_ms"`
 	// Overloaded counts the 429s, which are not errors.
-	Overloaded int    `json:"overloaded"`
-	Errors     int    `json:"errors"`
-	FirstError string `json:"first_error,omitempty"`
+	Overloaded    int     `json:"overloaded"`
+	OverloadedP50 float64 `json:"overloaded_p50_ms"`
+	Errors        int     `json:"errors"`
+	FirstError    string  `json:"first_error,omitempty"`
 	// CPU and Memory are the target's own, from its metrics; zero if it has none.
 	CPU    float64 `json:"cpu_us_each"`
 	Memory float64 `json:"peak_rss_mb"`
@@ -61,19 +54,18 @@ type run struct {
 	Load
 	target       Target
 	participants *Participants
-	prefix       string
 	bodies       map[bool][]byte // by whether it is refused; the id is to be put in front
 	started      time.Time
 	next         atomic.Int64
 
-	mu        sync.Mutex
-	result    Result
-	latencies histogram
+	mu                  sync.Mutex
+	result              Result
+	latencies, refusals histogram
 }
 
 // Run runs the load until its duration is over or ctx ends.
 func Run(ctx context.Context, load Load, target Target, participants *Participants) Result {
-	r := &run{Load: load, target: target, participants: participants, prefix: "bench-" + rand.Text()[:8] + "-"}
+	r := &run{Load: load, target: target, participants: participants}
 	r.bodies = map[bool][]byte{false: participants.definition(load.Mode, false), true: participants.definition(load.Mode, true)}
 	before := target.usage(ctx)
 	r.started = time.Now()
@@ -94,6 +86,7 @@ func Run(ctx context.Context, load Load, target Target, participants *Participan
 	result := r.result
 	result.PerSecond = float64(result.Finished) / elapsed.Seconds()
 	result.P50, result.P90, result.P99, result.Max = r.latencies.at(0.5), r.latencies.at(0.9), r.latencies.at(0.99), r.latencies.at(1)
+	result.OverloadedP50 = r.refusals.at(0.5)
 	result.Memory = max(peak, after.residentBytes) / 1e6
 	if result.Finished > 0 {
 		result.CPU = max(0, after.cpuSeconds-before.cpuSeconds) * 1e6 / float64(result.Finished)
@@ -135,22 +128,23 @@ func (r *run) client(ctx context.Context) {
 				due = time.Now()
 			}
 		}
-		// 37 spreads the refusals through each hundred.
-		status, err := r.transact(ctx, r.prefix+strconv.FormatInt(n, 10), int(n*37%100) < r.RefusePercent)
+		// Random ids are the hardest on a store. 37 spreads the refusals through each hundred.
+		err := r.transact(ctx, "bench-"+rand.Text(), int(n*37%100) < r.RefusePercent)
 		if ctx.Err() == nil {
-			sleep(ctx, r.record(status, err, time.Since(due)))
+			sleep(ctx, min(r.record(err, time.Since(due)), r.Duration-time.Since(r.started)))
 		}
 	}
 }
 
 // record returns how long the client should pause.
-func (r *run) record(status int, err error, took time.Duration) time.Duration {
+func (r *run) record(err error, took time.Duration) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case status == http.StatusTooManyRequests:
+	switch refusal, overloaded := errors.AsType[overloadedError](err); {
+	case overloaded:
 		r.result.Overloaded++
-		return time.Second // as its Retry-After asks
+		r.refusals.add(took)
+		return refusal.retryAfter
 	case err != nil:
 		if r.result.Errors++; r.result.FirstError == "" {
 			r.result.FirstError = err.Error()
@@ -162,7 +156,7 @@ func (r *run) record(status int, err error, took time.Duration) time.Duration {
 	return 0
 }
 
-func (r *run) transact(ctx context.Context, id string, refused bool) (status int, err error) {
+func (r *run) transact(ctx context.Context, id string, refused bool) error {
 	path := "/v1/" + string(r.Mode)
 	if r.Mode == wire.ModeSaga {
 		path += "s"
@@ -170,33 +164,16 @@ func (r *run) transact(ctx context.Context, id string, refused bool) (status int
 	status, body, err := r.target.do(ctx, http.MethodPost, path+"?wait=30s", append([]byte(`{"id":"`+id+`",`), r.bodies[refused]...))
 	seen := r.participants.take(id)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	var answer struct{ Status wire.Status }
 	if json.Unmarshal(body, &answer) != nil || status != http.StatusOK {
-		return status, fmt.Errorf("%s: HTTP %d %.300s", id, status, bytes.TrimSpace(body))
+		return fmt.Errorf("%s: HTTP %d %.300s", id, status, bytes.TrimSpace(body))
 	}
 	if want := map[bool]wire.Status{false: wire.Committed, true: wire.Aborted}[refused]; answer.Status != want || !seen.shows(r.Mode, want) {
-		return status, fmt.Errorf("%s should have %s; the answer is %q, and the participants saw %v", id, want, answer.Status, seen)
+		return fmt.Errorf("%s should have %s; the answer is %q, and the participants saw %v", id, want, answer.Status, seen)
 	}
-	return status, nil
-}
-
-func (t Target) do(ctx context.Context, method, path string, body []byte) (status int, reply []byte, err error) {
-	request, err := http.NewRequestWithContext(ctx, method, t.URL+path, bytes.NewReader(body))
-	if err != nil {
-		return 0, nil, err
-	}
-	if t.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+t.Token)
-	}
-	response, err := t.Transport.RoundTrip(request)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer response.Body.Close()
-	reply, err = io.ReadAll(io.LimitReader(response.Body, 4<<20))
-	return response.StatusCode, reply, err
+	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) {

@@ -1,37 +1,45 @@
 package bench
 
 import (
+	"bytes"
 	"context"
-	"math"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// A histogram keeps latencies to within 1%, in memory that does not grow.
-type histogram struct {
-	counts [2400]int // bucket i ends at 1.01^i microseconds
-	total  int
+// A Target is a coordinator, or the relay.
+type Target struct {
+	URL       string
+	Token     string
+	Transport http.RoundTripper
 }
 
-const bucketGrowth = 1.01
+type overloadedError struct{ retryAfter time.Duration }
 
-func (h *histogram) add(d time.Duration) {
-	bucket := math.Ceil(math.Log(max(1, d.Seconds()*1e6)) / math.Log(bucketGrowth))
-	h.counts[min(int(bucket), len(h.counts)-1)]++
-	h.total++
-}
+func (overloadedError) Error() string { return "it is overloaded" }
 
-// at returns a quantile in milliseconds.
-func (h *histogram) at(quantile float64) float64 {
-	rank := int(math.Ceil(quantile * float64(h.total)))
-	for bucket, count := range h.counts {
-		if rank -= count; count > 0 && rank <= 0 {
-			return math.Round(math.Pow(bucketGrowth, float64(bucket))) / 1000
-		}
+func (t Target) do(ctx context.Context, method, path string, body []byte) (status int, reply []byte, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, t.URL+path, bytes.NewReader(body))
+	if err != nil {
+		return 0, nil, err
 	}
-	return 0
+	if t.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+t.Token)
+	}
+	response, err := t.Transport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	reply, err = io.ReadAll(io.LimitReader(response.Body, 4<<20))
+	if response.StatusCode == http.StatusTooManyRequests {
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // none is as good as 1
+		err = overloadedError{time.Duration(max(seconds, 1)) * time.Second}
+	}
+	return response.StatusCode, reply, err
 }
 
 type usage struct{ cpuSeconds, residentBytes float64 }
