@@ -42,6 +42,8 @@ type Config struct {
 	Dir string
 	// Conn carries samples, and is closed by Close. A lone node needs none.
 	Conn *net.UDPConn
+	// Address is how the others name this node. The default is that of Conn.
+	Address string
 	// Registers is the cluster's store. A daemon has none, and only follows.
 	Registers store.Registers
 	// Lone promises that no other node can have the store open.
@@ -56,7 +58,7 @@ type Config struct {
 	// Wall replaces time.Now as the wall clock that cluster time steers toward.
 	Wall func() time.Time
 	// These are described at protocol.Config. Zero takes the default.
-	Poll, Renew, Horizon, MaxJump time.Duration
+	Horizon, MaxJump time.Duration
 }
 
 // A source is a counter.Counter.
@@ -114,7 +116,7 @@ func start(config Config, hardware source) (*Node, error) {
 	n.timer = time.AfterFunc(time.Hour, n.tick)
 	n.host = protocol.NewHost(protocol.Config{
 		Daemon: config.Registers == nil, Lone: config.Lone,
-		Poll: config.Poll, Renew: config.Renew, Horizon: config.Horizon, MaxJump: config.MaxJump,
+		Horizon: config.Horizon, MaxJump: config.MaxJump,
 	}, env{n}, left)
 	n.tasks.Go(func() { n.waiters.run(n.ctx) })
 	if config.Conn != nil {

@@ -262,3 +262,11 @@ func TestClosedNodeHasNoTime(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestPrimaryGoesByItsAdvertisedAddress(t *testing.T) {
+	n, _ := launch(t, Config{Conn: listen(t), Address: "node-1:7480", Registers: memory.New(), Lone: true})
+	timeOf(t, n)
+	if got := n.Status().Primary; got != "node-1:7480" {
+		t.Errorf("the primary is %q", got)
+	}
+}

@@ -1,6 +1,7 @@
 package clock
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tejime/tejime/internal/clock/bound"
@@ -32,7 +33,7 @@ func (n *Node) state() wire.ClockStatus {
 			server, roundTrip := h.Source()
 			status.Primary, status.RoundTripSeconds = server, roundTrip.Seconds()
 		} else if n.config.Conn != nil {
-			status.Primary = n.config.Conn.LocalAddr().String()
+			status.Primary = cmp.Or(n.config.Address, n.config.Conn.LocalAddr().String())
 		}
 	})
 	return status

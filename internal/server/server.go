@@ -132,7 +132,7 @@ func (n *Node) identify(ctx context.Context) error {
 func (n *Node) startCore(participants engine.Caller) (err error) {
 	var members atomic.Pointer[cluster.Node] // the clock starts first, and asks at once
 	n.clock, err = clock.Start(clock.Config{
-		Dir: n.config.Data, Conn: n.front.udp, Registers: n.store, Lone: n.store.lone(),
+		Dir: n.config.Data, Conn: n.front.udp, Address: n.address, Registers: n.store, Lone: n.store.lone(),
 		Servers: func() []string { return n.otherNodes(members.Load()) },
 		Secret:  cmp.Or(n.config.ClockSecret, n.config.ClusterSecret), Wall: n.config.Wall, MaxJump: n.config.ClockMaxJump,
 		Logger: n.config.Logger, Metrics: n.registry,

@@ -89,9 +89,9 @@ func (d dice) mode() store.Mode         { return store.Saga + store.Mode(d.IntN(
 func (d dice) bytes() []byte            { return fmt.Append(nil, d.Uint64())[:d.IntN(6)] }
 
 func (d dice) id() string {
-	ids := RaggedIDs()
+	ids := raggedIDs()
 	if d.oneIn(2) {
-		ids = IDsIn(0, 4)
+		ids = idsIn(0, 4)
 	}
 	return ids[d.IntN(len(ids))]
 }

@@ -11,8 +11,8 @@ import (
 )
 
 func testUnfinished(t *testing.T, s store.Store) {
-	records, want := []store.Record{Running(IDsIn(6, 1)[0], 10)}, []store.Record(nil)
-	for i, id := range IDsIn(5, 2000) { // more than a store would fetch at once
+	records, want := []store.Record{Running(idsIn(6, 1)[0], 10)}, []store.Record(nil)
+	for i, id := range idsIn(5, 2000) { // more than a store would fetch at once
 		r := Running(id, instant.Instant(9000-i))
 		if r.Status = store.Running + store.Status(i%5); r.Status.Finished() {
 			r.FinishedAt = 9999
@@ -37,15 +37,15 @@ func testUnfinished(t *testing.T, s store.Store) {
 	wantEqual(t, "visits", visits, 1)
 }
 
-// RaggedIDs returns ids, in rising order, that begin with one another and end
+// raggedIDs returns ids, in rising order, that begin with one another and end
 // in the bytes that a store might use as separators.
-func RaggedIDs() []string {
+func raggedIDs() []string {
 	return []string{"A", "a", "a\x00", "a\x00\x00", "a\x00\x01", "a\x01", "a-", "a-1", "a-10", "a-2", "a/", "aa", "a\xff", "b"}
 }
 
 func testListPaging(t *testing.T, s store.Store) {
 	var want []string
-	for i, id := range RaggedIDs() {
+	for i, id := range raggedIDs() {
 		r := Running(id, instant.Instant(10+i/10))
 		r.Mode = store.Saga + store.Mode(i%3)
 		r.Labels = []store.Label{{Key: "k", Value: "v"}}
@@ -137,7 +137,7 @@ func testListBoundsPageBytes(t *testing.T, s store.Store) {
 }
 
 func testPurge(t *testing.T, s store.Store) {
-	ids, label := IDsIn(9, 6), []store.Label{{Key: "k", Value: "v"}}
+	ids, label := idsIn(9, 6), []store.Label{{Key: "k", Value: "v"}}
 	finished := func(id string, at instant.Instant) store.Record {
 		r := Running(id, 10)
 		r.Status, r.FinishedAt, r.Labels = store.Committed, at, label
@@ -145,7 +145,7 @@ func testPurge(t *testing.T, s store.Store) {
 	}
 	flagged, running := finished(ids[0], 20), Running(ids[1], 5)
 	flagged.Attention = true
-	atCutoff, elsewhere := finished(ids[2], 50), finished(IDsIn(10, 1)[0], 20)
+	atCutoff, elsewhere := finished(ids[2], 50), finished(idsIn(10, 1)[0], 20)
 	Put(t, s, flagged, running, atCutoff, elsewhere, finished(ids[3], 30), finished(ids[4], 40), finished(ids[5], 49))
 
 	purge := func(limit, want int) {

@@ -180,8 +180,8 @@ func fenceOf(id string, epoch uint64) store.Fence {
 	return store.Fence{Partition: store.PartitionOf(id), Epoch: epoch}
 }
 
-// IDsIn returns n ids of one partition.
-func IDsIn(partition, n int) []string {
+// idsIn returns n ids of one partition.
+func idsIn(partition, n int) []string {
 	var ids []string
 	for i := 0; len(ids) < n; i++ {
 		if id := fmt.Sprint("id-", i); store.PartitionOf(id) == partition {

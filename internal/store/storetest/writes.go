@@ -144,7 +144,7 @@ func testWritesFromCallbacks(t *testing.T, s store.Store) {
 
 // What a new owner reads after its claim is all that the old one ever writes.
 func testClaimRacesWrites(t *testing.T, s store.Store) {
-	ids := IDsIn(7, 8)
+	ids := idsIn(7, 8)
 	acknowledged := make([]uint64, len(ids))
 	var started, writers sync.WaitGroup
 	started.Add(len(ids))
@@ -207,7 +207,7 @@ func testConcurrentClaims(t *testing.T, s store.Store) {
 }
 
 func testHorizonAndLastCommit(t *testing.T, s store.Store) {
-	ids, fence := IDsIn(3, 2), store.Fence{Partition: 3}
+	ids, fence := idsIn(3, 2), store.Fence{Partition: 3}
 	later, earlier := Running(ids[0], 10), Running(ids[1], 10)
 	later.CommitTimestamp, earlier.CommitTimestamp = 50, 40
 	later.Status, later.FinishedAt = store.Committed, 60
