@@ -94,6 +94,28 @@ func testLost[Tx any](t *testing.T, db testenv.Target[Tx]) {
 	l.expectEffects(2)
 }
 
+func TestServerWaitsForASilentHolderAsLongAsTheTimeout(t *testing.T) {
+	testenv.EachDriver(t, testPatience, testPatience)
+}
+
+func testPatience[Tx any](t *testing.T, db testenv.Target[Tx]) {
+	query, hasServer := map[sqldialect.Dialect]string{
+		sqldialect.Postgres: "SELECT CAST(setting AS BIGINT) / 1000 FROM pg_settings WHERE name = 'idle_in_transaction_session_timeout'",
+		sqldialect.MySQL:    "SELECT @@SESSION.wait_timeout",
+	}[db.Dialect]
+	if !hasServer {
+		return
+	}
+	var seconds int64
+	keys := newLedger(t, db).instance(idempotency.Config{Timeout: 10 * time.Minute})
+	_, err := keys.Do(t.Context(), operation("key"), func(ctx context.Context, tx Tx) (idempotency.Result, error) {
+		return idempotency.Result{}, db.In(tx).QueryRow(ctx, query).Scan(&seconds)
+	})
+	if err != nil || seconds != 600 {
+		t.Errorf("the server waits %d seconds: %v", seconds, err)
+	}
+}
+
 // overtake retries until the key is free, and then wakes the old holder.
 func (l ledger[Tx]) overtake(key string, finishHolder func() error) {
 	l.t.Helper()
