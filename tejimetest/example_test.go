@@ -3,7 +3,6 @@ package tejimetest_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 
@@ -17,7 +16,8 @@ func Example() {
 	defer service.Close()
 	coordinator, err := tejimetest.Start()
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer coordinator.Close()
 
