@@ -28,6 +28,8 @@ type Load struct {
 	// With none, each client starts its next when its last has finished.
 	Rate          float64
 	RefusePercent int
+	// Warmup is the part of Duration that counts only if something goes wrong.
+	Warmup time.Duration
 	// Progress, if set, is called every second.
 	Progress func(elapsed time.Duration, finished int)
 }
@@ -84,11 +86,11 @@ func Run(ctx context.Context, load Load, target Target, participants *Participan
 	after := target.usage(ctx)
 
 	result := r.result
-	result.PerSecond = float64(result.Finished) / elapsed.Seconds()
+	result.PerSecond = float64(result.Finished) / (elapsed - load.Warmup).Seconds()
 	result.P50, result.P90, result.P99, result.Max = r.latencies.at(0.5), r.latencies.at(0.9), r.latencies.at(0.99), r.latencies.at(1)
 	result.OverloadedP50 = r.refusals.at(0.5)
 	result.Memory = max(peak, after.residentBytes) / 1e6
-	if result.Finished > 0 {
+	if result.Finished > 0 && load.Warmup == 0 {
 		result.CPU = max(0, after.cpuSeconds-before.cpuSeconds) * 1e6 / float64(result.Finished)
 	}
 	return result
@@ -140,7 +142,10 @@ func (r *run) client(ctx context.Context) {
 func (r *run) record(err error, took time.Duration) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch refusal, overloaded := errors.AsType[overloadedError](err); {
+	refusal, overloaded := errors.AsType[overloadedError](err)
+	switch {
+	case time.Since(r.started) < r.Warmup && (err == nil || overloaded):
+		return refusal.retryAfter
 	case overloaded:
 		r.result.Overloaded++
 		r.refusals.add(took)

@@ -47,13 +47,14 @@ type Config struct {
 type API struct {
 	config Config
 	routes []route
+	pacer  *pacer
 	// restoreOver stays true: a restore happens only before a node starts.
 	restoreOver atomic.Bool
 }
 
 // New returns the API's handler.
 func New(config Config) *API {
-	a := &API{config: config}
+	a := &API{config: config, pacer: newPacer()}
 	waits := []string{"wait", "until"}
 	filters := []string{"status", "mode", "attention", "label", "since", "until", "limit", "cursor"}
 	a.routes = []route{

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tejime/tejime/internal/engine"
 	"github.com/tejime/tejime/internal/snapshot"
@@ -20,6 +22,7 @@ type problemError struct {
 	code        wire.Code
 	detail      string
 	transaction *wire.Transaction
+	retryAfter  time.Duration // of a 429 or 503, if more than the least
 }
 
 func (p *problemError) Error() string { return p.detail }
@@ -89,13 +92,17 @@ func (a *API) fail(x *exchange, err error) {
 	if errors.Is(err, errInternal) {
 		a.config.Logger.Error("a request failed", "error", err)
 	}
-	x.refuse(problemOf(err))
+	p := problemOf(err)
+	if errors.Is(err, engine.ErrBacklog) {
+		p.retryAfter = a.pacer.retryAfter()
+	}
+	x.refuse(p)
 }
 
 func (x *exchange) refuse(p *problemError) {
 	status := statusOf(p.code)
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-		x.w.Header().Set("Retry-After", "1")
+		x.w.Header().Set("Retry-After", strconv.Itoa(int(max(p.retryAfter, minRetryAfter).Seconds())))
 	}
 	document := wire.Problem{
 		Title: http.StatusText(status), Status: status, Code: p.code,

@@ -38,9 +38,13 @@ func newLoader(b *testing.B) loader {
 }
 
 func (l loader) run(node *testnode.Node, clients int, d time.Duration) bench.Result {
+	return l.put(node, bench.Load{Clients: clients, Duration: d})
+}
+
+func (l loader) put(node *testnode.Node, load bench.Load) bench.Result {
 	transport := bench.NewTransport()
 	defer transport.CloseIdleConnections()
-	load := bench.Load{Mode: wire.ModeSaga, Clients: clients, Duration: d}
+	load.Mode = wire.ModeSaga
 	result := bench.Run(l.b.Context(), load, bench.Target{URL: node.URL(), Transport: transport}, l.participants)
 	if result.Errors > 0 {
 		l.b.Errorf("%d sagas went wrong; the first: %s", result.Errors, result.FirstError)

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tejime/tejime/internal/bench"
+	"github.com/tejime/tejime/internal/engine"
 	"github.com/tejime/tejime/internal/testnode"
 )
 
@@ -41,18 +43,26 @@ func BenchmarkDisk(b *testing.B) {
 	b.ReportMetric(folderBytes(b, node)/float64(sagas), "bytes/saga")
 }
 
-// BenchmarkOverload brings ten times the clients that a node lets wait. They
-// come back when Retry-After says.
+// BenchmarkOverload brings ten times the clients that a node lets wait, all in one
+// moment. They come back when Retry-After says. It measures their first ten
+// seconds, and in another run the half minute after those.
 func BenchmarkOverload(b *testing.B) {
-	const crowd = 10 * 1024
-	l, node := newLoader(b), testnode.New(b).Start()
-	before := l.run(node, usualClients, 5*time.Second)
-	crowded := l.run(node, crowd, scaled(40*time.Second))
-	after := l.run(node, usualClients, 5*time.Second)
-	b.Logf("sagas a second: %.0f before, %.0f after; in the crowd: %+v", before.PerSecond, after.PerSecond, crowded)
-	b.ReportMetric(2*crowded.PerSecond/(before.PerSecond+after.PerSecond), "rate-ratio")
-	b.ReportMetric(crowded.OverloadedP50, "ms/429")
-	b.ReportMetric(peakMegabytes(b, node), "peak-MB")
+	crowd := 10 * engine.DefaultLimits().WaitingPerHost
+	for name, load := range map[string]bench.Load{
+		"arriving": {Clients: crowd, Duration: 10 * time.Second},
+		"staying":  {Clients: crowd, Duration: 40 * time.Second, Warmup: 10 * time.Second},
+	} {
+		b.Run(name, func(b *testing.B) {
+			l, node := newLoader(b), testnode.New(b).Start()
+			before := l.run(node, usualClients, 5*time.Second)
+			crowded := l.put(node, load)
+			usual := (before.PerSecond + l.run(node, usualClients, 5*time.Second).PerSecond) / 2
+			b.Logf("usually %.0f sagas a second; in the crowd: %+v", usual, crowded)
+			b.ReportMetric(crowded.PerSecond/usual, "rate-ratio")
+			b.ReportMetric(crowded.OverloadedP50, "ms/429")
+			b.ReportMetric(peakMegabytes(b, node), "peak-MB")
+		})
+	}
 }
 
 // BenchmarkStores compares the shared stores with a lone node. All the load

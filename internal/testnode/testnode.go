@@ -57,6 +57,9 @@ func (n *Node) URL() string { return "http://" + n.Address }
 // Log returns all that the node's processes have printed.
 func (n *Node) Log() string { return n.log.String() }
 
+// PID is the process's id.
+func (n *Node) PID() int { return n.cmd.Process.Pid }
+
 // Launch starts the process and does not wait for it.
 func (n *Node) Launch() {
 	cmd := exec.Command(n.Program, append([]string{"serve", "--listen", n.Address, "--data", n.Data}, n.Args...)...)

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/store"
@@ -14,8 +15,11 @@ import (
 // change may be larger.
 const maxBatchBytes = 1 << 20
 
-// maxGatherTurns bounds what a steady stream of changes can delay the first.
-const maxGatherTurns = 8
+// These bound what a steady stream of changes can delay the first.
+const (
+	maxGatherTurns = 8
+	maxGatherTime  = 5 * time.Millisecond
+)
 
 // A CommitFunc makes changes durable and returns a result for each. An error
 // leaves the outcome of all of them unknown.
@@ -79,7 +83,8 @@ func (w *Writer) run() {
 // adds to the next batch. Busy processors then spend less on syncs, and idle ones
 // lose no time, as they would to a timer.
 func (w *Writer) gather() {
-	for turn, queued := 0, -1; turn < maxGatherTurns && queued < w.queued(); turn++ {
+	started := time.Now()
+	for turn, queued := 0, -1; turn < maxGatherTurns && queued < w.queued() && time.Since(started) < maxGatherTime; turn++ {
 		queued = w.queued()
 		runtime.Gosched()
 	}
