@@ -19,7 +19,16 @@ func (r *run) doze() {
 	if len(r.watchers) > 0 || inTheAir || r.shown.Decision == txn.Commit {
 		return
 	}
-	r.dormant, r.shown = &dormant{r.shown.Mode, r.shown.Labels, r.shown.EncodeState()}, nil
+	r.dormant, r.shown = &dormant{r.shown.Mode, r.shown.Labels, snug(r.shown.EncodeState())}, nil
+	r.definition = snug(r.definition)
+}
+
+// snug gives up the room that an encoder left to spare, if that is much.
+func snug(encoded []byte) []byte {
+	if cap(encoded)-len(encoded) < max(len(encoded)/4, 16) {
+		return encoded
+	}
+	return slices.Clone(encoded)
 }
 
 // rouse must come before any use of shown that does not follow from a turn.
