@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tejime/tejime/internal/cluster"
 	"github.com/tejime/tejime/internal/engine"
 	"github.com/tejime/tejime/internal/peer"
 	"github.com/tejime/tejime/internal/submission"
@@ -82,6 +83,9 @@ func (a *API) atOwner(x *exchange, e errand) error {
 	}
 	if acknowledged != nil && (!forwarded || e.once) {
 		return e.reply(x, acknowledged) // only the wait was cut short
+	}
+	if cause := a.config.Cluster.Ready(); errors.Is(cause, cluster.ErrStoreUnavailable) {
+		return cause // why no node takes the partition
 	}
 	return err
 }

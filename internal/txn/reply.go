@@ -154,6 +154,8 @@ func (s *step) fail(entry Entry, reply Reply) {
 		s.raise(i, fmt.Sprintf("%s was refused, but the transaction cannot turn back: %s", op, entry.Detail))
 	case reply.Verdict == ReplySuspect, reply.Verdict == ReplyBarred:
 		s.raise(i, fmt.Sprintf("%s needs a look: %s", op, entry.Detail))
+	case p.failures == 1 && s.OptionsOf(i).AttentionAfter == 1:
+		s.raise(i, fmt.Sprintf("%s has failed: %s", op, entry.Detail))
 	case int(p.failures) >= s.OptionsOf(i).AttentionAfter:
 		s.raise(i, fmt.Sprintf("%s has failed %d times: %s", op, p.failures, entry.Detail))
 	}
