@@ -70,7 +70,7 @@ func TestRepliesHaveEveryFieldOfTheAPI(t *testing.T) {
 		{tejime.Reason{}, wire.Reason{}}, {tejime.Attention{}, wire.Attention{}}, {tejime.History{}, wire.History{}},
 		{tejime.Event{}, wire.Event{}}, {tejime.Horizon{}, wire.Horizon{}}, {tejime.Interval{}, wire.Time{}},
 		{tejime.ResourceList{}, wire.ResourceList{}}, {tejime.ResourceState{}, wire.Resource{}}, {tejime.PreparedBranch{}, wire.PreparedBranch{}},
-		{tejime.Evidence{}, wire.Evidence{}}, {tejime.PreparedResolution{}, wire.BranchResolution{}},
+		{tejime.Evidence{}, wire.Evidence{}}, {tejime.PreparedResolution{}, wire.PreparedResolution{}},
 	} {
 		if got, want := jsonNames(pair[0]), jsonNames(pair[1]); !slices.Equal(got, want) {
 			t.Errorf("%T has %q, want %q", pair[0], got, want)

@@ -110,7 +110,7 @@ func (c *Client) ResolvePrepared(ctx context.Context, resource, xid string, deci
 	if err := cmp.Or(checkName("resource name", resource), checkName("xid", xid)); err != nil {
 		return nil, err
 	}
-	body, err := encode(wire.ResolveBranch{Decision: wire.Fate(decision), Reason: note.Reason, By: note.By})
+	body, err := encode(wire.PreparedDecision{Decision: wire.Fate(decision), Reason: note.Reason, By: note.By})
 	if err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func (v *visit) askPrepared(refusal error) error {
 func (v *visit) resolvePrepared() error {
 	f := v.form()
 	route := "/v1/resources/" + wire.Escape(v.field("resource")) + "/prepared/" + wire.Escape(v.field("xid")) + "/resolve"
-	if err := post(v, route, wire.ResolveBranch{Decision: wire.Fate(f.Choice), Reason: f.Reason, By: f.by()}); err != nil {
+	if err := post(v, route, wire.PreparedDecision{Decision: wire.Fate(f.Choice), Reason: f.Reason, By: f.by()}); err != nil {
 		return v.askPrepared(err)
 	}
 	return v.redirect(link("/resources", "did", "resolve"))

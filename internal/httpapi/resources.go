@@ -22,7 +22,7 @@ type Resources interface {
 	Statements(t *txn.Transaction, branch int) *wire.SQL
 	List(ctx context.Context) (wire.ResourceList, error)
 	Evidence(ctx context.Context, t *txn.Transaction) []wire.Evidence
-	Resolve(ctx context.Context, name, xid string, order wire.ResolveBranch) (wire.BranchResolution, error)
+	Resolve(ctx context.Context, name, xid string, order wire.PreparedDecision) (wire.PreparedResolution, error)
 }
 
 func (a *API) resourceRoutes() []route {
@@ -43,7 +43,7 @@ func (a *API) listResources(x *exchange) error {
 }
 
 func (a *API) resolvePrepared(x *exchange) error {
-	order, err := submission.Decode[wire.ResolveBranch](x.body)
+	order, err := submission.Decode[wire.PreparedDecision](x.body)
 	switch {
 	case err != nil:
 		return err

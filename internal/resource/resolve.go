@@ -21,8 +21,8 @@ const (
 
 // Resolve finishes a prepared branch on an operator's word, which it records
 // first. It returns a *txn.ConflictError if the log has a say in the matter.
-func (s *Set) Resolve(ctx context.Context, name, xid string, order wire.ResolveBranch) (wire.BranchResolution, error) {
-	record := wire.BranchResolution{Time: s.config.Now(), Resource: name, XID: xid, Decision: order.Decision, Reason: order.Reason, By: order.By}
+func (s *Set) Resolve(ctx context.Context, name, xid string, order wire.PreparedDecision) (wire.PreparedResolution, error) {
+	record := wire.PreparedResolution{Time: s.config.Now(), Resource: name, XID: xid, Decision: order.Decision, Reason: order.Reason, By: order.By}
 	r, err := s.named(name)
 	if err != nil {
 		return record, err
@@ -77,8 +77,8 @@ func (s *Set) mayResolve(ctx context.Context, r *resource, b branch, decision wi
 
 // An audit is the stored record of the latest resolutions, newest first.
 type audit struct {
-	Version     int                     `json:"version"`
-	Resolutions []wire.BranchResolution `json:"resolutions"`
+	Version     int                       `json:"version"`
+	Resolutions []wire.PreparedResolution `json:"resolutions"`
 }
 
 func (s *Set) loadAudit(ctx context.Context) (a audit, version uint64, err error) {
@@ -94,13 +94,13 @@ func (s *Set) loadAudit(ctx context.Context) (a audit, version uint64, err error
 }
 
 // record adds a resolution, or replaces the same one that was not yet applied.
-func (s *Set) record(ctx context.Context, record wire.BranchResolution) error {
+func (s *Set) record(ctx context.Context, record wire.PreparedResolution) error {
 	for {
 		a, version, err := s.loadAudit(ctx)
 		if err != nil {
 			return err
 		}
-		others := slices.DeleteFunc(a.Resolutions, func(old wire.BranchResolution) bool {
+		others := slices.DeleteFunc(a.Resolutions, func(old wire.PreparedResolution) bool {
 			return !old.Applied && sameOrder(old, record) && old.By == record.By && old.Reason == record.Reason
 		})
 		value, err := json.Marshal(audit{auditVersion, slices.Insert(others[:min(len(others), maxAudited-1)], 0, record)})
@@ -114,17 +114,17 @@ func (s *Set) record(ctx context.Context, record wire.BranchResolution) error {
 }
 
 // recorded returns the earlier resolution that a request repeats.
-func (s *Set) recorded(ctx context.Context, request wire.BranchResolution) (wire.BranchResolution, error) {
+func (s *Set) recorded(ctx context.Context, request wire.PreparedResolution) (wire.PreparedResolution, error) {
 	a, _, err := s.loadAudit(ctx)
 	if err != nil {
 		return request, err
 	}
-	if i := slices.IndexFunc(a.Resolutions, func(old wire.BranchResolution) bool { return sameOrder(old, request) }); i >= 0 {
+	if i := slices.IndexFunc(a.Resolutions, func(old wire.PreparedResolution) bool { return sameOrder(old, request) }); i >= 0 {
 		return a.Resolutions[i], nil
 	}
 	return request, notFoundError(fmt.Sprintf("resource %q has no prepared branch %.80q of this cluster", request.Resource, request.XID))
 }
 
-func sameOrder(a, b wire.BranchResolution) bool {
+func sameOrder(a, b wire.PreparedResolution) bool {
 	return a.Resource == b.Resource && a.XID == b.XID && a.Decision == b.Decision
 }

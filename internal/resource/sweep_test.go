@@ -234,7 +234,7 @@ func TestNobodyElsesPreparedTransactionIsTouched(t *testing.T) {
 		newWorker(t, r.my).run("XA START '"+xid+"'", "INSERT INTO tejime_marker VALUES ('"+xid+"', 1)", "XA END '"+xid+"'", "XA PREPARE '"+xid+"'").disconnect()
 		must(t, r.SweepTwice(t.Context()))
 		for _, name := range []string{"pg", "my"} {
-			_, err := r.Resolve(t.Context(), name, xid, wire.ResolveBranch{Decision: wire.FateRollback})
+			_, err := r.Resolve(t.Context(), name, xid, wire.PreparedDecision{Decision: wire.FateRollback})
 			if !errors.Is(err, resource.ErrNotFound) || !isPrepared(t, r.db(name), xid) || r.listed(xid) != "" {
 				t.Errorf("%s in %s was not left alone: %v", xid, name, err)
 			}
@@ -261,7 +261,7 @@ func TestOperatorResolvesWhatTheLogCannotExplain(t *testing.T) {
 		t.Error("the evidence was purged")
 	}
 
-	order := wire.ResolveBranch{Decision: wire.FateCommit, Reason: "its sibling has committed", By: "ana"}
+	order := wire.PreparedDecision{Decision: wire.FateCommit, Reason: "its sibling has committed", By: "ana"}
 	for range 2 {
 		eventually(t, "its session has gone", func() bool {
 			record, err := r.Resolve(t.Context(), "my", lost.XID(1), order)
@@ -270,11 +270,11 @@ func TestOperatorResolvesWhatTheLogCannotExplain(t *testing.T) {
 	}
 	list, err := r.List(t.Context())
 	must(t, err)
-	want := wire.BranchResolution{Time: dawn.Add(time.Minute), Resource: "my", XID: lost.XID(1), Decision: wire.FateCommit, Reason: order.Reason, By: "ana", Applied: true}
-	if !slices.Equal(list.Resolutions, []wire.BranchResolution{want}) || r.change(t, "my", 0) != 30 {
+	want := wire.PreparedResolution{Time: dawn.Add(time.Minute), Resource: "my", XID: lost.XID(1), Decision: wire.FateCommit, Reason: order.Reason, By: "ana", Applied: true}
+	if !slices.Equal(list.Resolutions, []wire.PreparedResolution{want}) || r.change(t, "my", 0) != 30 {
 		t.Errorf("the balance changed by %d, and the record is %+v", r.change(t, "my", 0), list.Resolutions)
 	}
-	if _, err := r.Resolve(t.Context(), "my", lost.XID(1), wire.ResolveBranch{Decision: wire.FateRollback}); !errors.Is(err, resource.ErrNotFound) {
+	if _, err := r.Resolve(t.Context(), "my", lost.XID(1), wire.PreparedDecision{Decision: wire.FateRollback}); !errors.Is(err, resource.ErrNotFound) {
 		t.Errorf("to roll it back after that gave %v", err)
 	}
 
@@ -297,7 +297,7 @@ func TestARestoreStopsSweepAndPurgeButNotTheOperator(t *testing.T) {
 	r.store(undecided, true)
 	r.wantUntouched(aborted, undecided)
 
-	order := wire.ResolveBranch{Decision: wire.FateCommit}
+	order := wire.PreparedDecision{Decision: wire.FateCommit}
 	_, err := r.Resolve(t.Context(), "pg", aborted.XID(0), order)
 	wantError(t, err, "is decided")
 	_, err = r.Resolve(t.Context(), "pg", undecided.XID(0), order)

@@ -9,7 +9,7 @@ type ResourceList struct {
 	// awaits an operator.
 	Paused bool `json:"paused"`
 	// Resolutions are the latest that operators made, newest first.
-	Resolutions []BranchResolution `json:"resolutions"`
+	Resolutions []PreparedResolution `json:"resolutions"`
 }
 
 // A Resource is a database and the cluster's prepared branches in it.
@@ -75,15 +75,15 @@ const (
 	ShowsUnreachable Showing = "unreachable"
 )
 
-// ResolveBranch is the body of POST /v1/resources/{name}/prepared/{xid}/resolve.
-type ResolveBranch struct {
+// PreparedDecision is the body of POST /v1/resources/{name}/prepared/{xid}/resolve.
+type PreparedDecision struct {
 	Decision Fate   `json:"decision"` // commit or rollback
 	Reason   string `json:"reason"`
 	By       string `json:"by,omitempty"`
 }
 
-// A BranchResolution is the record of a ResolveBranch, and the reply to it.
-type BranchResolution struct {
+// A PreparedResolution is the record of a PreparedDecision, and the reply to it.
+type PreparedResolution struct {
 	Time     instant.Instant `json:"time"`
 	Resource string          `json:"resource"`
 	XID      string          `json:"xid"`
