@@ -43,6 +43,10 @@ func (b *bank) wantCommitted(t *testing.T, tx *tejime.Tx, resource string) {
 
 func wantNoVote(t *testing.T, tx *tejime.Tx, text string) {
 	t.Helper()
+	// The decision first: a wrong commit would never finish.
+	if _, err := tx.Commit(t.Context(), tejime.UntilDecided()); !errors.Is(err, tejime.ErrAborted) {
+		t.Fatalf("asking to commit gave the error %v, want an abort", err)
+	}
 	state, err := tx.Commit(t.Context())
 	if wantError(t, err, text); state.Status != tejime.Aborted {
 		t.Errorf("it is %s", state.Status)
