@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tejime/tejime/internal/cluster"
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/txn"
 	"github.com/tejime/tejime/internal/wire"
@@ -108,31 +107,4 @@ func (s *Set) censusOf(r *resource) census {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return r.census
-}
-
-// purge deletes the markers that no transaction needs, and that are past
-// retention and not evidence about a branch which is still prepared.
-func (s *Set) purge(ctx context.Context, r *resource) error {
-	if !s.config.Leads() || s.problem(r) != nil {
-		return nil
-	}
-	ctx, cancel := s.config.Scheduler.WithTimeout(ctx, longestPurgePause)
-	defer cancel()
-	if paused, err := s.paused(ctx); paused || err != nil {
-		return err
-	}
-	horizon, err := cluster.Horizon(ctx, s.config.Store)
-	if err != nil {
-		return err
-	}
-	horizon = horizon.Add(-s.config.Retention)
-	for _, other := range s.resources {
-		if prepared := s.censusOf(other).prepared; len(prepared) > 0 {
-			horizon = min(horizon, prepared[0].began)
-		}
-	}
-	if horizon <= 0 {
-		return nil
-	}
-	return r.db.Purge(ctx, horizon)
 }

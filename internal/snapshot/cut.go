@@ -42,7 +42,7 @@ func (c *cut) make() {
 	c.closed = true
 	c.service.mu.Unlock()
 	if err == nil {
-		err = c.cut(ctx, lastCommit)
+		err = c.settle(ctx, lastCommit)
 	}
 	if c.err = err; err != nil {
 		_ = c.confirm(ctx, true) // a hold that this misses expires
@@ -87,7 +87,8 @@ func (c *cut) hold(ctx context.Context) (lastCommit instant.Instant, err error) 
 	return lastCommit, nil
 }
 
-func (c *cut) cut(ctx context.Context, lastCommit instant.Instant) error {
+// settle chooses the timestamp, and returns once every commit up to it has been applied.
+func (c *cut) settle(ctx context.Context, lastCommit instant.Instant) error {
 	config := c.service.config
 	now, err := config.Clock.Now()
 	if err != nil {
