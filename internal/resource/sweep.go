@@ -8,14 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tejime/tejime/internal/backup"
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/txn"
 	"github.com/tejime/tejime/internal/wire"
 )
-
-// restoreRegister has a value while a restored backup awaits an operator. The
-// log may then be older than decisions that were acted on.
-const restoreRegister = "restore"
 
 // A census is what the last sweep of a resource saw.
 type census struct {
@@ -26,9 +23,10 @@ type census struct {
 	committed, rolledBack int
 }
 
+// paused reports whether a restored backup awaits an operator. The log may then
+// be older than decisions that were acted on.
 func (s *Set) paused(ctx context.Context) (bool, error) {
-	register, err := s.config.Store.Load(ctx, restoreRegister)
-	return len(register.Value) > 0, err
+	return backup.Pending(ctx, s.config.Store)
 }
 
 // sweep compares a resource's prepared branches with the log. Nearly all are
