@@ -104,17 +104,22 @@ func BenchmarkGrowth(b *testing.B) {
 	stored := map[*testnode.Node]int{small: few, large: many}
 	l := newLoader(b)
 	compare(15, small, large, l.rate).report(b, "rate", "sagas/s")
-	compare(15, small, large, func(node *testnode.Node) float64 {
-		return fetchTime(b, 300, func() string { return node.URL() + "/v1/transactions/" + idOf(rand.N(stored[node])) })
-	}).report(b, "lookup", "ms")
+	lookUpAmong := func(newest int) func(*testnode.Node) float64 {
+		return func(node *testnode.Node) float64 {
+			id := func() string { return idOf(stored[node] - 1 - rand.N(min(newest, stored[node]))) }
+			return fetchTime(b, 300, func() string { return node.URL() + "/v1/transactions/" + id() })
+		}
+	}
+	compare(31, small, large, lookUpAmong(many)).report(b, "lookup-any", "ms")
+	compare(31, small, large, lookUpAmong(1000)).report(b, "lookup-recent", "ms")
 	for _, page := range []struct{ name, target string }{
 		{"list", "/v1/transactions?limit=50"}, {"list-by-label", "/v1/transactions?limit=50&label=shop%3Djp"}, {"console", "/"},
 	} {
-		compare(15, small, large, func(node *testnode.Node) float64 {
-			return fetchTime(b, 20, func() string { return node.URL() + page.target })
+		compare(31, small, large, func(node *testnode.Node) float64 {
+			return fetchTime(b, 10, func() string { return node.URL() + page.target })
 		}).report(b, page.name, "ms")
 	}
-	compare(9, small, large, func(node *testnode.Node) float64 {
+	compare(15, small, large, func(node *testnode.Node) float64 {
 		l.rate(node) // for a log to replay
 		node.Kill()
 		return milliseconds(func() { node.Start() })

@@ -113,7 +113,7 @@ func (f *Folder) open(raw vfs.FS, layout Layout, log *slog.Logger) error {
 	}
 	opts.ErrorIfNotExists = stamped
 	return f.Guard(func() (err error) {
-		if f.DB, err = pebble.Open(f.dir, opts); err != nil {
+		if f.DB, err = openPebble(f.dir, opts); err != nil {
 			return explain(f.dir, err)
 		}
 		if stamped {
