@@ -28,9 +28,9 @@ build:
 programs:
 	@bash scripts/install-test-programs.sh
 
-# Every test.
+# Every test. SEED picks the cases of the property tests; 0 draws new ones.
 test: build programs
-	$(GOTEST) -json -count=1 -timeout=12m $(TESTFLAGS) $(PKG) | go run ./scripts/testreport
+	RAPID_SEED=$(SEED) $(GOTEST) -json -count=1 -timeout=12m $(TESTFLAGS) $(PKG) | go run ./scripts/testreport
 
 lint:
 	go vet $(PKG)
