@@ -117,7 +117,7 @@ func BenchmarkBacklog(b *testing.B) {
 			backlog := scaled(200_000)
 			l, node, sick := newLoader(b), testnode.New(b).Start(), newSickHost(b, illness == "hanging")
 			pileUp(b, node, sick, backlog)
-			healthy := compare(11, testnode.New(b).Start(), node, l.rate)
+			healthy := compare(7, testnode.New(b).Start(), node, l.steadyRate)
 			healthy.report(b, "healthy", "sagas/s")
 			rate := sick.drain(backlog)
 			testnode.Eventually(b, func() error {

@@ -56,6 +56,11 @@ func (l loader) rate(node *testnode.Node) float64 {
 	return l.run(node, usualClients, time.Second).PerSecond
 }
 
+// steadyRate runs long enough to include a collection of even a large heap.
+func (l loader) steadyRate(node *testnode.Node) float64 {
+	return l.run(node, usualClients, 4*time.Second).PerSecond
+}
+
 // A comparison is two nodes' medians, and the median of their ratios.
 type comparison struct{ base, other, ratio float64 }
 

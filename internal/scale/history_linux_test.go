@@ -116,6 +116,8 @@ func BenchmarkGrowth(b *testing.B) {
 		{"list", "/v1/transactions?limit=50"}, {"list-by-label", "/v1/transactions?limit=50&label=shop%3Djp"}, {"console", "/"},
 	} {
 		compare(31, small, large, func(node *testnode.Node) float64 {
+			// A list passes over what has finished since the last flush. This varies how much.
+			l.run(node, usualClients, 400*time.Millisecond)
 			return fetchTime(b, 10, func() string { return node.URL() + page.target })
 		}).report(b, page.name, "ms")
 	}
@@ -126,15 +128,20 @@ func BenchmarkGrowth(b *testing.B) {
 	}).report(b, "restart", "ms")
 }
 
-// BenchmarkCatchUp carries a million sagas into Raft as the manual says, grows
-// the cluster to three nodes, and times the adding of a fourth under load.
+// BenchmarkCatchUp carries a history into Raft as the manual says, grows the
+// cluster to three nodes, and times the adding of a fourth under load. A million
+// sagas that came by a restore still fit the log; with more, it has been cut.
 func BenchmarkCatchUp(b *testing.B) {
+	b.Run("log", func(b *testing.B) { benchmarkCatchUp(b, scaled(1_000_000)) })
+	b.Run("snapshot", func(b *testing.B) { benchmarkCatchUp(b, scaled(1_500_000)) })
+}
+
+func benchmarkCatchUp(b *testing.B, stored int) {
 	tejime := func(args ...string) {
 		if output, err := exec.Command(testenv.Tejime(b), args...).CombinedOutput(); err != nil {
 			b.Errorf("tejime %s: %v\n%s", strings.Join(args, " "), err, output)
 		}
 	}
-	stored := scaled(1_000_000)
 	source, backup := nodeWithHistory(b, stored), filepath.Join(b.TempDir(), "backup")
 	source.Start().Stop()
 	c := testnode.NewCluster(b, "raft")
@@ -151,7 +158,7 @@ func BenchmarkCatchUp(b *testing.B) {
 	}
 	c.AwaitSettled()
 
-	l, newcomer := newLoader(b), testnode.New(b, first.Args...)
+	l, newcomer := newLoader(b), testnode.New(b, append(first.Args, "--log-level", "debug")...)
 	before := l.run(first, usualClients, 10*time.Second)
 	added := make(chan float64)
 	newcomer.Launch()
@@ -176,6 +183,7 @@ func BenchmarkCatchUp(b *testing.B) {
 		}
 	}
 	b.Logf("sagas a second: %.0f before, and meanwhile %.0f", before.PerSecond, rates)
+	b.ReportMetric(float64(strings.Count(newcomer.Log(), "Installed remote snapshot")), "snapshots")
 	b.ReportMetric(seconds, "s/catch-up")
 	b.ReportMetric(median(rates)/before.PerSecond, "rate-ratio")
 	b.ReportMetric(slowest, "ms/slowest-saga")
