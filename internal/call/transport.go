@@ -30,7 +30,7 @@ type transports struct {
 func newTransports(config Config) transports {
 	dial, perHost := config.Dial, cmp.Or(config.CallsPerHost, http.DefaultMaxIdleConnsPerHost)
 	if dial == nil {
-		dial = new(net.Dialer).DialContext
+		dial = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
 	}
 	return transports{
 		plain: &plain.Transport{Dial: dial, MaxHeaderBytes: maxHeaderBytes, MaxIdle: maxIdle, MaxIdlePerHost: perHost, IdleTimeout: idleTimeout},

@@ -8,6 +8,7 @@ package plain
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"strings"
 	"time"
 	"unicode"
@@ -35,6 +37,7 @@ func Takes(r *http.Request) bool {
 // A Transport is an http.RoundTripper for the requests that it [Takes]. Of an
 // httptrace.ClientTrace it calls only GotConn. Every setting is required.
 type Transport struct {
+	// Dial needs a time limit of its own.
 	Dial           func(ctx context.Context, network, address string) (net.Conn, error)
 	MaxHeaderBytes int64
 	MaxIdle        int
@@ -89,17 +92,42 @@ func (t *Transport) connect(request *http.Request) (*conn, error) {
 		}
 		c.Close()
 	}
-	port := request.URL.Port()
-	if port == "" {
-		port = "80"
-	}
-	socket, err := t.Dial(ctx, "tcp", net.JoinHostPort(request.URL.Hostname(), port))
-	if err != nil {
+	return t.dial(ctx, request.URL)
+}
+
+// dial goes on when ctx ends, and leaves the connection to the next request.
+// Else a host that takes longer to reach than a request may last is never reached.
+func (t *Transport) dial(ctx context.Context, u *url.URL) (*conn, error) {
+	dialed, failed := make(chan *conn), make(chan error, 1)
+	go func() {
+		socket, err := t.Dial(context.WithoutCancel(ctx), "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")))
+		if err != nil {
+			failed <- err
+			return
+		}
+		c := &conn{Conn: socket, host: u.Host, budget: io.LimitedReader{R: socket}, writer: bufio.NewWriter(socket)}
+		c.reader = bufio.NewReader(&c.budget)
+		select {
+		case dialed <- c:
+		case <-ctx.Done():
+			t.release(c)
+		}
+	}()
+	select {
+	case c := <-dialed:
+		return c, nil
+	case err := <-failed:
 		return nil, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	c := &conn{Conn: socket, host: host, budget: io.LimitedReader{R: socket}, writer: bufio.NewWriter(socket)}
-	c.reader = bufio.NewReader(&c.budget)
-	return c, nil
+}
+
+// release keeps a sound connection for later, if there is room.
+func (t *Transport) release(c *conn) {
+	if !t.idle.keep(c, t.MaxIdle, t.MaxIdlePerHost, t.IdleTimeout) {
+		c.Close()
+	}
 }
 
 // exchange writes the request, and reads the head of its final reply.
@@ -151,11 +179,12 @@ func (b *body) Read(p []byte) (int, error) {
 // Close keeps the connection only if the reply has been read to its last byte,
 // and nothing came after that.
 func (b *body) Close() error {
-	c, t := b.conn, b.transport
+	c := b.conn
 	if b.conn = nil; c == nil {
 		return nil
 	}
-	if b.spare() && b.ended && !b.last && c.reader.Buffered() == 0 && t.idle.keep(c, t.MaxIdle, t.MaxIdlePerHost, t.IdleTimeout) {
+	if b.spare() && b.ended && !b.last && c.reader.Buffered() == 0 {
+		b.transport.release(c)
 		return nil
 	}
 	return c.Close()

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -170,6 +171,38 @@ func TestEndOfTheContextEndsTheRequestAndItsConnection(t *testing.T) {
 	}
 }
 
+func TestDialThatOutlastsItsRequestServesTheNext(t *testing.T) {
+	p, dial, reached := newPeer(t), new(net.Dialer).DialContext, make(chan struct{})
+	ctx, cancel := context.WithCancel(t.Context())
+	p.transport.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		cancel()
+		select {
+		case <-reached:
+		case <-ctx.Done():
+		}
+		return dial(ctx, network, address)
+	}
+	if got := <-p.ask(ctx); !errors.Is(got.err, context.Canceled) {
+		t.Fatalf("got %+v", got)
+	}
+	close(reached)
+	for deadline := time.Now().Add(time.Minute); p.idle() == 0; runtime.Gosched() {
+		if time.Now().After(deadline) {
+			t.Fatal("the connection was not kept")
+		}
+	}
+	p.transport.Dial = nil
+	if _, got := p.exchange(okReply, false); got != (result{body: "ok"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func (p *peer) idle() int {
+	p.transport.idle.mu.Lock()
+	defer p.transport.idle.mu.Unlock()
+	return p.transport.idle.count
+}
+
 func TestIdleConnectionsAreBoundedInNumberAndAge(t *testing.T) {
 	p := newPeer(t)
 	answers := []<-chan result{p.ask(t.Context()), p.ask(t.Context()), p.ask(t.Context())}
@@ -179,8 +212,8 @@ func TestIdleConnectionsAreBoundedInNumberAndAge(t *testing.T) {
 	for _, answered := range answers {
 		<-answered
 	}
-	if <-p.closed; p.transport.idle.count != 2 {
-		t.Errorf("%d are idle, with room for 2", p.transport.idle.count)
+	if <-p.closed; p.idle() != 2 {
+		t.Errorf("%d are idle, with room for 2", p.idle())
 	}
 
 	brief := newPeer(t)
