@@ -15,18 +15,35 @@ const undoTimeout = time.Minute
 // No two that are open have the same name, since on MySQL the second would
 // replace the first. Names are used again, since a database's statistics may
 // keep an entry for each.
-type Savepoints struct{ freeNames sync.Pool }
+type Savepoints struct {
+	mu        sync.Mutex
+	freeNames []string
+}
+
+func (s *Savepoints) takeName() (name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := len(s.freeNames) - 1
+	if last < 0 {
+		return "tejime_" + rand.Text()
+	}
+	name, s.freeNames = s.freeNames[last], s.freeNames[:last]
+	return name
+}
+
+func (s *Savepoints) returnName(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.freeNames = append(s.freeNames, name)
+}
 
 // Try runs work in tx, and takes back its writes if it fails or panics. failure
 // is work's error. err means that tx cannot go on: it is how a transaction shows
 // that work has lost it and not noticed, where MySQL would commit the rest.
 func (s *Savepoints) Try(ctx context.Context, tx Querier, work func() error) (failure, err error) {
-	name, ok := s.freeNames.Get().(*string)
-	if !ok {
-		name = new("tejime_" + rand.Text())
-	}
-	defer s.freeNames.Put(name)
-	if err := execEach(ctx, tx, "SAVEPOINT "+*name); err != nil {
+	name := s.takeName()
+	defer s.returnName(name)
+	if err := execEach(ctx, tx, "SAVEPOINT "+name); err != nil {
 		return nil, err
 	}
 	keep := false
@@ -34,12 +51,12 @@ func (s *Savepoints) Try(ctx context.Context, tx Querier, work func() error) (fa
 		if !keep {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 			defer cancel()
-			err = execEach(ctx, tx, "ROLLBACK TO SAVEPOINT "+*name, "RELEASE SAVEPOINT "+*name)
+			err = execEach(ctx, tx, "ROLLBACK TO SAVEPOINT "+name, "RELEASE SAVEPOINT "+name)
 		}
 	}()
 	if failure = work(); failure != nil {
 		return failure, nil
 	}
 	keep = true
-	return nil, execEach(ctx, tx, "RELEASE SAVEPOINT "+*name)
+	return nil, execEach(ctx, tx, "RELEASE SAVEPOINT "+name)
 }
