@@ -92,6 +92,31 @@ func TestStoppingNodeAnswersThoseWhoWait(t *testing.T) {
 	<-arrived
 }
 
+func TestCallerPastTheLimitIsToldWhenToComeBack(t *testing.T) {
+	node := testnode.New(t, "--max-waiting-per-host", "1").Start()
+	url, arrived, answer := holdingParticipant(t)
+	first := make(chan error)
+	go func() {
+		_, err := testnode.Ask[wire.Transaction](node, "POST /v1/sagas?wait=1m", twoSteps("first", url))
+		first <- err
+	}()
+	<-arrived
+	response, err := http.Post(node.URL()+"/v1/sagas?wait=1m", "application/json", strings.NewReader(twoSteps("second", url)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	response.Body.Close()
+	if response.StatusCode != http.StatusTooManyRequests || response.Header.Get("Retry-After") != "1" {
+		t.Errorf("got %s with %v", response.Status, response.Header)
+	}
+	close(answer)
+	if err := <-first; err != nil {
+		t.Error(err)
+	}
+	_, err = testnode.Ask[wire.Transaction](node, "GET /v1/transactions/second", "")
+	wantRefusal(t, err, wire.CodeNotFound)
+}
+
 func TestSecondServerOnAFolderIsRefusedAndHarmsNothing(t *testing.T) {
 	first := testnode.New(t).Start()
 	load := startLoad(t, first.URL(), 4)

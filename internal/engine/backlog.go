@@ -7,6 +7,18 @@ import (
 	"github.com/tejime/tejime/internal/txn"
 )
 
+// A BusyHostError is an [ErrBacklog] that concerns only one host's transactions.
+type BusyHostError struct {
+	Host    string
+	waiting string
+}
+
+func (e *BusyHostError) Error() string {
+	return fmt.Sprintf("%v: %s are waiting on %s", ErrBacklog, e.waiting, e.Host)
+}
+
+func (e *BusyHostError) Unwrap() error { return ErrBacklog }
+
 // A load is what runs add to the backlog.
 type load struct{ runs, bytes, attention int }
 
@@ -85,7 +97,7 @@ func (b *backlog) admit(def *txn.Definition, limits Limits) error {
 		for _, phase := range [...]txn.Phase{txn.Forward, txn.Confirm, txn.Undo} {
 			host := hostOf(&def.Branches[i], phase)
 			if share := b.byHost[host]; reaches(share, 2) {
-				return fmt.Errorf("%w: %d transactions of %d MiB in all are waiting on %s", ErrBacklog, share.runs, share.bytes>>20, host)
+				return &BusyHostError{host, fmt.Sprintf("%d transactions of %d MiB in all", share.runs, share.bytes>>20)}
 			}
 		}
 	}

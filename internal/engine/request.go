@@ -42,7 +42,7 @@ func (e *Engine) begin(ctx context.Context, def *txn.Definition, wait Wait) (*tx
 	if wait.For > 0 && len(def.Branches) > 0 {
 		host := hostOf(&def.Branches[0], txn.Forward)
 		if !e.waiting.join(host, e.Limits.WaitingPerHost) {
-			return nil, fmt.Errorf("%w: %d callers are waiting on %s", ErrBacklog, e.Limits.WaitingPerHost, host)
+			return nil, &BusyHostError{host, fmt.Sprintf("%d callers", e.Limits.WaitingPerHost)}
 		}
 		defer e.waiting.leave(host)
 	}

@@ -93,8 +93,10 @@ func (a *API) fail(x *exchange, err error) {
 		a.config.Logger.Error("a request failed", "error", err)
 	}
 	p := problemOf(err)
-	if errors.Is(err, engine.ErrBacklog) {
-		p.retryAfter = a.pacer.retryAfter()
+	if busy, ok := errors.AsType[*engine.BusyHostError](err); ok {
+		p.retryAfter = a.pacer.retryAfter(busy.Host)
+	} else if errors.Is(err, engine.ErrBacklog) {
+		p.retryAfter = a.pacer.retryAfter("")
 	}
 	x.refuse(p)
 }
