@@ -70,7 +70,7 @@ func (j *job) Run() lane.Outcome {
 	switch {
 	case reply.Silent, reply.Unavailable:
 		return lane.Outcome{Trouble: cmp.Or(reply.Detail, "no answer"), Silent: reply.Silent}
-	case reply.Verdict == txn.ReplyBarred:
+	case reply.Unasked, reply.Verdict == txn.ReplyBarred:
 		return lane.Outcome{}
 	}
 	return lane.Outcome{Answered: true}

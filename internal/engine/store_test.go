@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -201,7 +202,7 @@ func TestTooManyWaitingCallersAreRefusedAtThatHostOnly(t *testing.T) {
 			go r.start(r.saga(fmt.Sprint(i), "", "slow"), untilFinished)
 		}
 		synctest.Wait()
-		if _, err := r.Start(r.t.Context(), r.saga("fourth", "", "slow"), untilFinished); !errors.Is(err, engine.ErrBacklog) {
+		if _, err := r.Start(r.t.Context(), r.saga("fourth", "", "slow"), untilFinished); !errors.Is(err, engine.ErrBacklog) || !errors.As(err, new(*engine.BusyHostError)) {
 			r.t.Errorf("the fourth caller got %v", err)
 		}
 		r.wantOps("fourth")
@@ -209,6 +210,23 @@ func TestTooManyWaitingCallersAreRefusedAtThatHostOnly(t *testing.T) {
 		r.start(r.saga("elsewhere", "", "stock"), untilFinished)
 		time.Sleep(2 * time.Second)
 		r.start(r.saga("fourth", "", "slow"), untilFinished)
+	})
+}
+
+func TestReplyThatNoHostGaveDoesNotVouchForIt(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		var calls atomic.Int32
+		r.on("stock action", func(context.Context, call) txn.Reply {
+			if calls.Add(1)%2 == 0 {
+				return txn.Reply{Verdict: txn.ReplyAccepted, Unasked: true}
+			}
+			return txn.Reply{Verdict: txn.ReplyUnknown, Silent: true}
+		})
+		r.start(r.saga("order", "", "stock"), engine.Wait{})
+		time.Sleep(time.Hour)
+		if hosts := r.Stats().Hosts; len(hosts) != 1 || !hosts[0].Down {
+			r.t.Errorf("after %d calls: %+v", calls.Load(), hosts)
+		}
 	})
 }
 

@@ -40,7 +40,7 @@ func (s *Set) Call(ctx context.Context, t *txn.Transaction, call txn.Call) txn.R
 	case txn.Confirm:
 		// The session nearly always reports before the next attempt, which saves two queries.
 		if call.Attempt == 1 && r.db.SessionFinishes() && t.OptionsOf(call.Branch).RetryInitial <= longestHeadStart {
-			return txn.Reply{Verdict: txn.ReplyAccepted}
+			return txn.Reply{Verdict: txn.ReplyAccepted, Unasked: true}
 		}
 		err = apply(ctx, r.db, xid, txn.Commit)
 	case txn.Undo:

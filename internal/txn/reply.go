@@ -12,6 +12,7 @@ type Reply struct {
 	Result      string // JSON, with ReplyDone or ReplyRefused
 	Detail      string // what was wrong, for a person
 	RetryAfter  time.Duration
+	Unasked     bool // it was made up without asking the host, and says nothing of its health
 	Silent      bool // the host did not answer at all
 	Unavailable bool // it, or a proxy in front of it, said that it cannot serve
 }
