@@ -37,8 +37,8 @@ func newLoader(b *testing.B) loader {
 	return loader{b, participants}
 }
 
-func (l loader) run(node *testnode.Node, clients int, d time.Duration) bench.Result {
-	return l.put(node, bench.Load{Clients: clients, Duration: d})
+func (l loader) run(node *testnode.Node, d time.Duration) bench.Result {
+	return l.put(node, bench.Load{Clients: usualClients, Duration: d})
 }
 
 func (l loader) put(node *testnode.Node, load bench.Load) bench.Result {
@@ -53,12 +53,12 @@ func (l loader) put(node *testnode.Node, load bench.Load) bench.Result {
 }
 
 func (l loader) rate(node *testnode.Node) float64 {
-	return l.run(node, usualClients, time.Second).PerSecond
+	return l.run(node, time.Second).PerSecond
 }
 
 // steadyRate runs long enough to include a collection of even a large heap.
 func (l loader) steadyRate(node *testnode.Node) float64 {
-	return l.run(node, usualClients, 4*time.Second).PerSecond
+	return l.run(node, 4*time.Second).PerSecond
 }
 
 // A comparison is two nodes' medians, and the median of their ratios.

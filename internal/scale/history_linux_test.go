@@ -117,7 +117,7 @@ func BenchmarkGrowth(b *testing.B) {
 	} {
 		compare(31, small, large, func(node *testnode.Node) float64 {
 			// A list passes over what has finished since the last flush. This varies how much.
-			l.run(node, usualClients, 400*time.Millisecond)
+			l.run(node, 400*time.Millisecond)
 			return fetchTime(b, 10, func() string { return node.URL() + page.target })
 		}).report(b, page.name, "ms")
 	}
@@ -159,14 +159,14 @@ func benchmarkCatchUp(b *testing.B, stored int) {
 	c.AwaitSettled()
 
 	l, newcomer := newLoader(b), testnode.New(b, append(first.Args, "--log-level", "debug")...)
-	before := l.run(first, usualClients, 10*time.Second)
+	before := l.run(first, 10*time.Second)
 	added := make(chan float64)
 	newcomer.Launch()
 	go func() { added <- milliseconds(func() { add(newcomer) }) / 1000 }()
 	var rates []float64
 	var slowest, seconds float64
 	for seconds == 0 {
-		round := l.run(first, usualClients, 2*time.Second)
+		round := l.run(first, 2*time.Second)
 		rates, slowest = append(rates, round.PerSecond), max(slowest, round.Max)
 		select {
 		case seconds = <-added:

@@ -21,7 +21,7 @@ func BenchmarkSoak(b *testing.B) {
 		fresh := testnode.New(b).Start()
 		var rate, freshRate float64
 		for range slices {
-			rate += l.run(node, usualClients, minute/slices).PerSecond / slices
+			rate += l.run(node, minute/slices).PerSecond / slices
 			freshRate += l.rate(fresh) / slices
 		}
 		fresh.Kill()
@@ -36,7 +36,7 @@ func BenchmarkSoak(b *testing.B) {
 // BenchmarkDisk measures the folder that a minute of load leaves.
 func BenchmarkDisk(b *testing.B) {
 	node := testnode.New(b).Start()
-	sagas := newLoader(b).run(node, usualClients, scaled(time.Minute)).Finished
+	sagas := newLoader(b).run(node, scaled(time.Minute)).Finished
 	node.Stop()
 	node.Start().Stop() // which deletes the logs that are kept for reuse
 	b.Logf("%d sagas", sagas)
@@ -54,9 +54,9 @@ func BenchmarkOverload(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			l, node := newLoader(b), testnode.New(b).Start()
-			before := l.run(node, usualClients, 5*time.Second)
+			before := l.run(node, 5*time.Second)
 			crowded := l.put(node, load)
-			usual := (before.PerSecond + l.run(node, usualClients, 5*time.Second).PerSecond) / 2
+			usual := (before.PerSecond + l.run(node, 5*time.Second).PerSecond) / 2
 			b.Logf("usually %.0f sagas a second; in the crowd: %+v", usual, crowded)
 			b.ReportMetric(crowded.PerSecond/usual, "rate-ratio")
 			b.ReportMetric(crowded.OverloadedP50, "ms/429")
