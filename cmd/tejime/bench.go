@@ -35,9 +35,9 @@ func newBenchCommand() *cobra.Command {
 		Long: `Measure two-branch transactions against participants that do no work.
 
 Without --server it starts a coordinator of its own, with every write synced and
-every call signed. Rounds alternate with a relay that makes the same calls and
-stores nothing, which is the most that this machine could do. A transaction
-counts only if the participants saw it; any that went wrong mean exit code 1.`,
+every call signed. Rounds alternate with a baseline: a server that relays the
+same calls and stores nothing. A transaction counts only if the participants saw
+it; any that went wrong mean exit code 1.`,
 		Example: `  tejime bench
   tejime bench --mode tcc --clients 1
   tejime bench --rate 2000 --clients 256 --dir /var/lib
@@ -56,14 +56,14 @@ counts only if the participants saw it; any that went wrong mean exit code 1.`,
 	flags.IntVar(&f.load.RefusePercent, "refuse-percent", 0, "the share of transactions that a participant refuses")
 	flags.DurationVar(&f.load.Duration, "duration", 5*time.Second, "the length of a round")
 	flags.IntVar(&f.rounds, "rounds", 3, "how many rounds to take the median of")
-	flags.BoolVar(&f.baseline, "baseline", true, "alternate with rounds on the relay")
+	flags.BoolVar(&f.baseline, "baseline", true, "alternate with rounds on the baseline")
 	flags.StringVar(&f.dir, "dir", ".", "a `DIR` on the disk to measure; a temporary folder is made in it")
 	flags.StringVar(&f.participant, "participant-host", "127.0.0.1", "an `ADDRESS` of this machine that the coordinator can reach")
 	flags.BoolVar(&f.json, "json", false, "print JSON, for scripts")
 	cmd.AddCommand(&cobra.Command{
 		Use: "baseline LISTEN PARTICIPANT-HOST", Hidden: true, Args: cobra.ExactArgs(2),
 		RunE: func(_ *cobra.Command, args []string) error {
-			return (&http.Server{Addr: args[0], Handler: bench.Relay(args[1]), ReadHeaderTimeout: time.Minute}).ListenAndServe()
+			return (&http.Server{Addr: args[0], Handler: bench.Baseline(args[1]), ReadHeaderTimeout: time.Minute}).ListenAndServe()
 		},
 	})
 	return cmd
@@ -103,9 +103,9 @@ func (f *benchFlags) measure(ctx context.Context, r *session, _ []string) error 
 	s := &benchStage{dir: dir, fail: fail}
 	defer s.close()
 	coordinator, err := f.coordinator(ctx, r.cmd, s)
-	var relay bench.Target
+	var baseline bench.Target
 	if err == nil && f.baseline {
-		relay, err = s.start(ctx, func(address string) []string { return []string{"bench", "baseline", address, f.participant} })
+		baseline, err = s.start(ctx, func(address string) []string { return []string{"bench", "baseline", address, f.participant} })
 	}
 	if err != nil {
 		return err
@@ -120,11 +120,11 @@ func (f *benchFlags) measure(ctx context.Context, r *session, _ []string) error 
 			}
 			return bench.Run(ctx, load, target, participants)
 		}
-		var baseline *bench.Result
+		var unstored *bench.Result
 		if f.baseline {
-			baseline = new(run("relay", relay))
+			unstored = new(run("baseline", baseline))
 		}
-		report.Add(run("coordinator", coordinator), baseline)
+		report.Add(run("coordinator", coordinator), unstored)
 	}
 	r.aside.Progress()
 	if ctx.Err() != nil {
@@ -197,12 +197,12 @@ func printBenchReport(r *session, report bench.Report) (err error) {
 		for title := range strings.SplitSeq(",PER SECOND,P50,P90,P99,MAX,CPU EACH,MEMORY,429S", ",") {
 			rows[0] = append(rows[0], term.Faint.Of(title))
 		}
-		if len(report.Relay.Rounds) > 0 {
-			rows = append(rows, benchRow("relay", report.Relay.Median))
+		if len(report.Baseline.Rounds) > 0 {
+			rows = append(rows, benchRow("baseline", report.Baseline.Median))
 		}
 		r.out.Table("", rows)
-		if report.OfRelay > 0 && report.Rate == 0 {
-			r.out.Line(term.Plain.Sprintf("The coordinator runs at %.2f of the relay, which stores nothing.", report.OfRelay))
+		if report.OfBaseline > 0 && report.Rate == 0 {
+			r.out.Line(term.Plain.Sprintf("The coordinator runs at %.2f of the baseline, which stores nothing.", report.OfBaseline))
 		}
 	}
 	if count, first := report.Errors(); err == nil && count > 0 {

@@ -25,7 +25,7 @@ func TestBenchRunsItsOwnServerAndLeavesNothing(t *testing.T) {
 	if err != nil || json.Unmarshal(output, &report) != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	if got := report.Coordinator.Median; got.Finished == 0 || report.OfRelay != got.PerSecond/report.Relay.Median.PerSecond {
+	if got := report.Coordinator.Median; got.Finished == 0 || report.OfBaseline != got.PerSecond/report.Baseline.Median.PerSecond {
 		t.Errorf("%s", output)
 	}
 	if left, _ := os.ReadDir(dir); len(left) > 0 {

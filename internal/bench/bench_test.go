@@ -24,10 +24,10 @@ func run(t *testing.T, url string, load bench.Load) bench.Result {
 	return bench.Run(t.Context(), load, bench.Target{URL: url, Transport: transport}, participants)
 }
 
-func TestEveryModeIsConfirmedOnTheCoordinatorAndTheRelay(t *testing.T) {
-	relay := httptest.NewServer(bench.Relay("127.0.0.1"))
-	defer relay.Close()
-	for _, url := range []string{tejimetest.New(t).URL, relay.URL} {
+func TestEveryModeIsConfirmedOnTheCoordinatorAndTheBaseline(t *testing.T) {
+	baseline := httptest.NewServer(bench.Baseline("127.0.0.1"))
+	defer baseline.Close()
+	for _, url := range []string{tejimetest.New(t).URL, baseline.URL} {
 		for _, mode := range []wire.Mode{wire.ModeSaga, wire.ModeTCC, wire.ModeTwoPC} {
 			// Twenty arrivals, each with a client of its own.
 			got := run(t, url, bench.Load{Mode: mode, Clients: 20, Rate: 40, Duration: 500 * time.Millisecond, RefusePercent: 50})

@@ -94,7 +94,7 @@ func (p *Participants) take(id string) sightings {
 	return p.ledger[id]
 }
 
-// A branch is a step or branch of any mode, as the load writes it and the relay reads it.
+// A branch is a step or branch of any mode, as the load writes it and the baseline reads it.
 type branch struct {
 	Name       string          `json:"name"`
 	Action     string          `json:"action,omitempty"`

@@ -7,7 +7,7 @@ import (
 	"github.com/tejime/tejime/internal/wire"
 )
 
-// A Report is interleaved rounds on a coordinator and on the relay. Single
+// A Report is interleaved rounds on a coordinator and on the baseline. Single
 // rounds differ widely on a shared machine, so it leads with medians.
 type Report struct {
 	Mode    wire.Mode `json:"mode"`
@@ -15,9 +15,9 @@ type Report struct {
 	Rate    float64   `json:"rate,omitempty"`
 
 	Coordinator Series `json:"coordinator"`
-	Relay       Series `json:"relay,omitzero"`
-	// OfRelay is the median, over the rounds, of the coordinator's rate over the relay's.
-	OfRelay float64 `json:"of_relay,omitempty"`
+	Baseline    Series `json:"baseline,omitzero"`
+	// OfBaseline is the median, over the rounds, of the coordinator's rate over the baseline's.
+	OfBaseline float64 `json:"of_baseline,omitempty"`
 }
 
 // A Series is the rounds on one target.
@@ -26,21 +26,21 @@ type Series struct {
 	Rounds []Result `json:"rounds"`
 }
 
-// Add records a round. relay is nil if there is no baseline.
-func (r *Report) Add(coordinator Result, relay *Result) {
+// Add records a round. baseline is nil if there is no baseline.
+func (r *Report) Add(coordinator Result, baseline *Result) {
 	r.Coordinator.add(coordinator)
-	if relay == nil {
+	if baseline == nil {
 		return
 	}
-	r.Relay.add(*relay)
+	r.Baseline.add(*baseline)
 	var ratios []float64
-	for i, round := range r.Relay.Rounds {
+	for i, round := range r.Baseline.Rounds {
 		if round.PerSecond > 0 {
 			ratios = append(ratios, r.Coordinator.Rounds[i].PerSecond/round.PerSecond)
 		}
 	}
 	if slices.Sort(ratios); len(ratios) > 0 {
-		r.OfRelay = ratios[(len(ratios)-1)/2]
+		r.OfBaseline = ratios[(len(ratios)-1)/2]
 	}
 }
 
@@ -52,7 +52,7 @@ func (s *Series) add(round Result) {
 
 // Errors counts the transactions, in all rounds, that went wrong, and describes the first.
 func (r *Report) Errors() (count int, first string) {
-	for _, round := range slices.Concat(r.Coordinator.Rounds, r.Relay.Rounds) {
+	for _, round := range slices.Concat(r.Coordinator.Rounds, r.Baseline.Rounds) {
 		count, first = count+round.Errors, cmp.Or(first, round.FirstError)
 	}
 	return count, first

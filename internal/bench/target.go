@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// A Target is a coordinator, or the relay.
+// A Target is a coordinator, or the baseline.
 type Target struct {
 	URL       string
 	Token     string

@@ -25,27 +25,26 @@ func NewTransport() *http.Transport {
 	return &http.Transport{MaxIdleConnsPerHost: 1 << 16, DisableCompression: true}
 }
 
-// Relay returns the baseline: it makes a load's calls, but stores nothing and
-// retries nothing. No coordinator on net/http can be faster. It calls only
-// participants on host.
-func Relay(host string) http.Handler {
+// Baseline returns a server that makes a load's calls, but stores nothing and
+// retries nothing. It calls only participants on host.
+func Baseline(host string) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
-	mux.Handle("POST /v1/", relay{host: host, transport: NewTransport()})
+	mux.Handle("POST /v1/", baseline{host: host, transport: NewTransport()})
 	return mux
 }
 
-type relay struct {
+type baseline struct {
 	host      string
 	transport http.RoundTripper
 }
 
 var errRefused = errors.New("refused")
 
-func (r relay) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
+func (r baseline) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	var t request
 	err := json.NewDecoder(http.MaxBytesReader(w, incoming.Body, 1<<20)).Decode(&t)
 	run, status := r.twoPhase, wire.Aborted
@@ -63,7 +62,7 @@ func (r relay) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	fmt.Fprintf(w, `{"status":%q}`, status)
 }
 
-func (r relay) saga(ctx context.Context, t request) (wire.Status, error) {
+func (r baseline) saga(ctx context.Context, t request) (wire.Status, error) {
 	for i, step := range t.Steps {
 		err := r.call(ctx, t.ID, step.Action, step.Payload)
 		if err == nil {
@@ -80,7 +79,7 @@ func (r relay) saga(ctx context.Context, t request) (wire.Status, error) {
 	return wire.Committed, nil
 }
 
-func (r relay) twoPhase(ctx context.Context, t request) (wire.Status, error) {
+func (r baseline) twoPhase(ctx context.Context, t request) (wire.Status, error) {
 	all := func(urlOf func(branch) string) error {
 		errs := make([]error, len(t.Branches))
 		var calls sync.WaitGroup
@@ -96,13 +95,13 @@ func (r relay) twoPhase(ctx context.Context, t request) (wire.Status, error) {
 	return wire.Committed, all(func(b branch) string { return cmp.Or(b.Confirm, b.Commit) })
 }
 
-func (r relay) call(ctx context.Context, id, url string, payload []byte) error {
+func (r baseline) call(ctx context.Context, id, url string, payload []byte) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(payload))
 	if err != nil {
 		return err
 	}
 	if request.URL.Hostname() != r.host {
-		return fmt.Errorf("the relay calls only %s", r.host)
+		return fmt.Errorf("the baseline calls only %s", r.host)
 	}
 	request.Header.Set(wire.HeaderTransaction, id)
 	response, err := r.transport.RoundTrip(request)
