@@ -39,6 +39,12 @@ func (t *term) untilClear(now time.Duration) time.Duration {
 	return bound.Until(span, t.replaced)
 }
 
+// lowestLine is the lowest that a warm term may go on with. Any higher one could
+// be ahead of the old line, and so shorten the waits that span the takeover.
+func (t *term) lowestLine() line {
+	return line{count: t.known.Count, value: t.known.Lo.Add(bound.Grain)}
+}
+
 // span is the interval that the term stands for at a count.
 func (t *term) span(now time.Duration) instant.Interval {
 	if t.warm && !t.settled {
@@ -93,7 +99,7 @@ func (h *Host) lead(now time.Duration) time.Duration {
 // after it was reported as failed.
 func (h *Host) startLine(now time.Duration) {
 	t := h.term
-	start := bound.Midpoint(t.known.Span(now))
+	start := t.lowestLine().at(now)
 	if !t.warm {
 		wall := h.env.Wall()
 		t.refusal = h.checkJump(wall)

@@ -93,6 +93,31 @@ func TestPrimaryThatIsBackWithinASecondCostsLittlePrecision(t *testing.T) {
 	}
 }
 
+// A jump ahead would shorten every wait that spans it.
+func TestTakeoverDoesNotMoveTimeAhead(t *testing.T) {
+	const lag, outage = 80 * time.Millisecond, 15 * time.Second
+	for name, lags := range map[string]struct{ request, reply time.Duration }{
+		"slow requests": {request: lag},
+		"slow replies":  {reply: lag},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := settledCluster(t)
+			for _, m := range w.machines {
+				m.lag = lags.request
+			}
+			old := w.primary()
+			old.lag = lags.reply
+			w.run(2 * time.Minute) // Earlier samples were too good to mislead.
+			before := old.offset()
+			old.powerOff(time.Hour)
+			w.run(outage)
+			if gain := w.primary().offset() - before; gain > bound.Slack(outage) || w.oracle.failures > 0 {
+				t.Errorf("cluster time gained %v on real time, and %d calls failed", gain, w.oracle.failures)
+			}
+		})
+	}
+}
+
 func TestFollowersLeaveADeposedPrimaryThatStillAnswers(t *testing.T) {
 	w := settledCluster(t)
 	deposed := w.primary()

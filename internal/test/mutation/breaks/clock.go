@@ -53,6 +53,8 @@ func clock() []mutation.Break {
 		cluster("stepped-line", line, "value: value, slope:", "value: value.Add(time.Duration(max(-limit, min(slope, limit)))), slope:"),
 		cluster("slope-changed-while-firm", primary, "if now >= t.line.count+t.line.firm {",
 			"if early := t.line.count + t.line.firm/8; now < early {\nreturn early\n} else {"),
+		tested("clock/takeover-from-the-midpoint", "clock/"+primary, "t.lowestLine().at(now)", "bound.Midpoint(t.known.Span(now))",
+			"clock/protocol", "TestTakeoverDoesNotMoveTimeAhead"),
 
 		lone("lone-no-wait", takeover, "-old.Lease-2*bound.Grain", "0"),
 		lone("lone-long-lease-to-daemons", primary, "h.lend(span, t.ceiling)", "t.ceiling"),
