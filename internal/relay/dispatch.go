@@ -30,6 +30,8 @@ type dispatcher struct {
 	term    context.Context // no send starts after it ends
 	work    context.Context // outlives term by stopGrace
 	deleter *deleter
+	// unreplicated has the lanes that wait for the database's standbys.
+	unreplicated chan *lane
 
 	// busy and free change only between queries: a page that was read while a
 	// key's lane ran may hold rows that the lane has since deleted.
@@ -49,7 +51,7 @@ func (r *relay) newDispatcher(term, work context.Context) *dispatcher {
 	return &dispatcher{
 		relay: r, term: term, work: work, deleter: newDeleter(r),
 		busy: map[laneID]struct{}{}, free: windowEvents, finished: make(chan *lane, windowEvents),
-		bookmarks: map[string]bookmark{},
+		unreplicated: make(chan *lane, windowEvents), bookmarks: map[string]bookmark{},
 	}
 }
 
@@ -58,8 +60,9 @@ func (r *relay) dispatch(term context.Context) {
 	work, abandon := context.WithCancel(context.WithoutCancel(term))
 	defer abandon()
 	d := r.newDispatcher(term, work)
-	var deleting sync.WaitGroup
-	deleting.Go(func() { d.deleter.run(work) })
+	var helpers sync.WaitGroup
+	helpers.Go(func() { d.deleter.run(work) })
+	helpers.Go(d.startReplicated)
 	for term.Err() == nil {
 		err := d.cycle()
 		r.observeDatabase(term, err)
@@ -74,7 +77,8 @@ func (r *relay) dispatch(term context.Context) {
 	}
 	grace.Stop()
 	close(d.deleter.queue)
-	deleting.Wait()
+	close(d.unreplicated)
+	helpers.Wait()
 }
 
 // cycle sweeps the whole outbox once and rests.
@@ -216,7 +220,7 @@ func (d *dispatcher) offer(rows []row, cut bool, mark bookmark) int {
 	d.free -= len(run)
 	// A copy, or one slow lane would keep its whole page in memory.
 	l := &lane{id: id, rows: slices.Clone(run), more: more, ahead: mark[mark.covers(run):]}
-	go d.drive(l)
+	d.start(l)
 	return len(run)
 }
 

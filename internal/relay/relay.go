@@ -4,7 +4,7 @@
 // other position, so a crash at any point can only repeat events. The parts:
 //
 //	lease       picks the one relay that works while others stand by
-//	dispatcher  sweeps the table key by key, and starts a lane for each
+//	dispatcher  sweeps the table key by key, and starts a lane for each once the standbys have its events
 //	lane        sends one key's events, each after the one before was acknowledged
 //	retryPolicy tells an outage from a poison event
 //	deleter     removes acknowledged rows in batches

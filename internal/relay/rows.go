@@ -36,6 +36,8 @@ type row struct {
 	seq         int64
 	size        int64 // of the payload
 	held        bool  // parked or backing off
+	// needsStandbys says that its database may show what a failover would take back.
+	needsStandbys bool
 }
 
 // bounds is the extent of the table at one moment.
@@ -105,12 +107,12 @@ func (t *Table) byLane() string {
 
 func (t *Table) rows(ctx context.Context, selection string, limit int, args ...any) ([]row, error) {
 	query := fmt.Sprintf(`SELECT seq, id, %s, %s, content_type, traceparent, tracestate, created_ms, attempts, strikes,
-		parked OR retry_ms > 0 AND retry_ms > %s, octet_length(payload), CASE WHEN octet_length(payload) <= %d THEN payload END
-		FROM tejime_outbox %s LIMIT %d`, t.asStored("topic"), t.asStored("lane"), t.now, inlineBytes, selection, limit)
+		parked OR retry_ms > 0 AND retry_ms > %s, octet_length(payload), CASE WHEN octet_length(payload) <= %d THEN payload END, %s
+		FROM tejime_outbox %s LIMIT %d`, t.asStored("topic"), t.asStored("lane"), t.now, inlineBytes, t.hasStandbys(), selection, limit)
 	var r row
 	var createdMillis int64
 	dest := []any{&r.seq, &r.ID, &r.Topic, &r.OrderingKey, &r.ContentType, &r.Traceparent, &r.Tracestate, &createdMillis,
-		&r.attempts, &r.strikes, &r.held, &r.size, &r.Payload}
+		&r.attempts, &r.strikes, &r.held, &r.size, &r.Payload, &r.needsStandbys}
 	rows := make([]row, 0, limit)
 	err := t.each(ctx, func(source sqldialect.Row) error {
 		err := source.Scan(dest...)

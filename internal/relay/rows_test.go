@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/tejime/tejime/internal/test/testenv"
@@ -60,5 +61,35 @@ func TestDeleteOnMySQLWaitsForNoOpenTransaction(t *testing.T) {
 	deleteAround(t, db.URL+"?innodb_lock_wait_timeout=1", func() {}) // so that any wait fails
 	if n := db.Int(t, "SELECT COUNT(*) FROM tejime_outbox"); n != 0 {
 		t.Errorf("%d events are left", n)
+	}
+}
+
+func TestTheWaitForStandbysVouchesOnlyForEventsOfItsOwnServer(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.CreateTables(t)
+	db.Exec(t, insertEvent)
+	db.Exec(t, insertEvent)
+	table, err := Open(db.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer table.Close()
+	rows, err := table.insertedAfter(t.Context(), 0, maxPage)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct {
+		change string
+		want   error
+	}{
+		{"DELETE FROM tejime_outbox_lease", errGone},
+		{"INSERT INTO tejime_outbox_lease (singleton, holder, expires_ms) VALUES (1, '', 0)", nil},
+		{"UPDATE tejime_outbox SET id = 'new' WHERE seq = 2", errGone},
+	} {
+		db.Exec(t, step.change)
+		if err := table.awaitStandbys(t.Context(), []*lane{{rows: rows}}); !errors.Is(err, step.want) {
+			t.Errorf("after %s: got %v, want %v", step.change, err, step.want)
+		}
 	}
 }

@@ -8,6 +8,9 @@ import (
 // awaitStandbys writes to the log, since only then does a commit wait. The message
 // is rolled back, so that change capture does not see it. A role that may not
 // emit one locks a row instead.
+//
+// Unlike syncrep.Await it runs in the user's transaction, and so leaves their
+// synchronous_commit alone unless that is off.
 const awaitStandbys = `DO $$ BEGIN
 	IF current_setting('synchronous_standby_names') = '' OR pg_is_in_recovery() THEN RETURN; END IF;
 	IF current_setting('synchronous_commit') = 'off' THEN SET LOCAL synchronous_commit = on; END IF;

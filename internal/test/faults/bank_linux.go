@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/tejime/tejime"
 	"github.com/tejime/tejime/internal/sqldialect"
@@ -104,16 +103,6 @@ func addEffect(ctx context.Context, q querier, id history.ID, e history.Effect, 
 	const insert = "INSERT INTO effect VALUES (%d, %d, %d, %d, %d, %d, REPEAT('x', 1500))"
 	_, err := q.ExecContext(ctx, fmt.Sprintf(insert, id, e.Done, e.Confirmed, e.Undone, amount, elapsed()))
 	return err
-}
-
-// persevere keeps a caller who leaves from cancelling a commit that adds to an
-// outbox on PostgreSQL. That would show the event before the standby has it, and
-// a relay sends what its database shows.
-func (s *side) persevere(ctx context.Context) (context.Context, context.CancelFunc) {
-	if s.dialect == sqldialect.Postgres {
-		ctx = context.WithoutCancel(ctx)
-	}
-	return context.WithTimeout(ctx, time.Minute)
 }
 
 func readAccounts(ctx context.Context, q querier, into *[history.AccountsPerSide]history.Account) error {

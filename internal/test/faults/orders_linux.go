@@ -96,13 +96,11 @@ var errWithdrawn = errors.New("the order was withdrawn before its commit")
 
 // place starts a saga through the side's outbox, and waits for its end.
 func (s *side) place(ctx context.Context, client *tejime.Client, id history.ID, saga tejime.Saga, withdraw bool) (*tejime.Transaction, error) {
-	local, cancel := s.persevere(ctx)
-	defer cancel()
-	err := s.db.Transact(local, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(local, fmt.Sprintf("INSERT INTO placed VALUES (%d)", id)); err != nil {
+	err := s.db.Transact(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO placed VALUES (%d)", id)); err != nil {
 			return err
 		}
-		if err := outbox.New(s.db).AddSaga(local, tx, saga); err != nil || !withdraw {
+		if err := outbox.New(s.db).AddSaga(ctx, tx, saga); err != nil || !withdraw {
 			return err
 		}
 		return errWithdrawn
