@@ -59,19 +59,31 @@ func (t Test) Find(root string) error {
 
 // Control runs the test on the unbroken source, where it has to pass. Go's cache may answer.
 func (t Test) Control(ctx context.Context, root string) error {
-	output, err := t.run(ctx, root, "-v")
-	if err != nil || !strings.Contains(output, "--- PASS: "+t.function()+" ") {
+	output, err := t.command(ctx, root, "-v").CombinedOutput()
+	if err != nil || !strings.Contains(string(output), "--- PASS: "+t.function()+" ") {
 		return fmt.Errorf("%s does not pass even without a break:\n%s", t.Name, output)
 	}
 	return nil
 }
 
-// run leaves out vet, which would object to the dead code of many breaks.
-func (t Test) run(ctx context.Context, root string, flags ...string) (string, error) {
+// command leaves out vet, which would object to the dead code of many breaks.
+func (t Test) command(ctx context.Context, root string, flags ...string) *exec.Cmd {
 	only := "^" + t.function() + "$" + strings.TrimPrefix(t.Name, t.function())
 	args := slices.Concat([]string{"test", "-failfast", "-vet=off"}, flags, []string{"./" + t.Package, "-run", only}, strings.Fields(t.Flags))
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = root
+	return cmd
+}
+
+// runOver passes the overlay in the environment, so that it also reaches the
+// programs that the test builds. One that is already built would lack the break.
+func (t Test) runOver(ctx context.Context, root, overlay string) (string, error) {
+	flags, err := exec.CommandContext(ctx, "go", "env", "GOFLAGS").Output()
+	if err != nil {
+		return "", fmt.Errorf("reading Go's flags: %w", err)
+	}
+	cmd := t.command(ctx, root, "-count=1")
+	cmd.Env = append(os.Environ(), fmt.Sprintf("GOFLAGS=%s '-overlay=%s'", bytes.TrimSpace(flags), overlay), "TEJIME_TEST_BINARY=")
 	output, err := cmd.CombinedOutput()
 	return string(output), err
 }
@@ -108,7 +120,7 @@ func (b Break) Run(ctx context.Context, root string) error {
 	if err != nil {
 		return err
 	}
-	output, err := b.Test.run(ctx, root, "-count=1", "-overlay", overlay)
+	output, err := b.Test.runOver(ctx, root, overlay)
 	switch {
 	case err == nil:
 		return ErrSurvived
