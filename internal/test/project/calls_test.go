@@ -24,10 +24,7 @@ const signingKey = "the key of the released calls"
 func TestCallsKeepWhatWasReleased(t *testing.T) {
 	t.Parallel()
 	node := testnode.New(t, "--signing-key", signingKey).Start()
-	cluster, err := testnode.Ask[struct{ Cluster string }](node, "GET /v1/cluster", "")
-	if err != nil {
-		t.Fatal(err)
-	}
+	cluster := clusterOf(t, node)
 	var mu sync.Mutex
 	var facts []string
 	notified := make(chan struct{})
@@ -35,7 +32,7 @@ func TestCallsKeepWhatWasReleased(t *testing.T) {
 	participant := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		facts = append(facts, callFacts(r, cluster.Cluster)...)
+		facts = append(facts, callFacts(r, cluster)...)
 		if r.URL.Path == "/notify" {
 			noteNotification()
 		}
@@ -73,17 +70,29 @@ func callFacts(r *http.Request, cluster string) []string {
 	facts := []string{fmt.Sprintf("%s is a %s of %s", op, r.Method, body)}
 	for name := range r.Header {
 		value := strings.NewReplacer(cluster, "CLUSTER", releasedMAC(r, body), "MAC").Replace(r.Header.Get(name))
-		for form, pattern := range map[string]string{
-			"TIMESTAMP":   `^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z$`,
-			"UUID":        `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`,
-			"TRACEPARENT": `^00-[0-9a-f]{32}-[0-9a-f]{16}-0[01]$`,
-			"COUNT":       `^[1-9]\d*$`,
-		} {
-			value = regexp.MustCompile(pattern).ReplaceAllString(value, form)
-		}
-		facts = append(facts, op+" has "+name+": "+value)
+		facts = append(facts, op+" has "+name+": "+formOf(value))
 	}
 	return facts
+}
+
+func formOf(value string) string {
+	for form, pattern := range map[string]string{
+		"TIMESTAMP":   `^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z$`,
+		"UUID":        `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`,
+		"TRACEPARENT": `^00-[0-9a-f]{32}-[0-9a-f]{16}-0[01]$`,
+		"COUNT":       `^[1-9]\d*$`,
+	} {
+		value = regexp.MustCompile(pattern).ReplaceAllString(value, form)
+	}
+	return value
+}
+
+func clusterOf(t *testing.T, node *testnode.Node) string {
+	state, err := testnode.Ask[struct{ Cluster string }](node, "GET /v1/cluster", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return state.Cluster
 }
 
 // releasedMAC is the signature as a participant computes it from the manual. It

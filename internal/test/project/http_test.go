@@ -59,6 +59,9 @@ func (a *apiFacts) addRoute(route string, operation *openapi3.Operation) {
 	}
 	a.addf("%s is %s and needs only %v", route, operation.OperationID, slices.Sorted(slices.Values(needed)))
 	for status, response := range operation.Responses.Map() {
+		for name := range response.Value.Headers {
+			a.addf("%s answers %s with %s", route, status, name)
+		}
 		for mediaType, media := range response.Value.Content {
 			a.addSchema(reply, route+" answers "+status+" "+mediaType, media.Schema)
 		}
