@@ -89,6 +89,9 @@ func (d *dispatcher) cycle() error {
 		return err
 	}
 	probing := time.Since(began)
+	if isEmpty := bounds.lastSeq == 0; isEmpty {
+		d.standbys.worked() // No later wait would say so, if a failover took the events.
+	}
 	// If this sweep is like the last, it would be slow to reach the newest rows.
 	if d.wasteful() && bounds.lastSeq > d.tail {
 		if err := d.walkTail(); err != nil {

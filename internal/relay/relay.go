@@ -39,6 +39,7 @@ type relay struct {
 
 	table       *Table
 	database    *health
+	standbys    *health // apart from database's, whose reads work without them
 	sink        *destination
 	coordinator *destination // sink, unless the Config names another
 }
@@ -71,11 +72,13 @@ func Run(ctx context.Context, config Config) error {
 
 func newRelay(config Config) *relay {
 	m := newMetrics()
+	database := newHealth("database", config.Logger, m.up)
 	return &relay{
 		config: config, name: rand.Text(), log: config.Logger, metrics: m,
 		policy:   retryPolicy{min: config.RetryInitial, max: config.RetryMax, parkAfter: config.ParkAfter},
 		large:    semaphore.NewWeighted(largeBytesInFlight),
-		database: newHealth("database", config.Logger, m.up),
+		database: database,
+		standbys: &health{name: "wait for the database's standby", log: config.Logger, up: database.up},
 	}
 }
 

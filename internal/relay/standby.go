@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -17,6 +18,7 @@ import (
 // an event with no cause.
 
 // hasStandbys is an expression for whether this server's commits wait for a standby.
+// Operators set synchronous_commit to local to work on while theirs is away.
 func (t *Table) hasStandbys() string {
 	if t.dialect != sqldialect.Postgres {
 		return "FALSE"
@@ -28,9 +30,10 @@ func (t *Table) hasStandbys() string {
 func (d *dispatcher) start(l *lane) {
 	if l.rows[0].needsStandbys {
 		d.unreplicated <- l
-	} else {
-		go d.drive(l)
+		return
 	}
+	d.standbys.worked() // The database may have stopped naming any.
+	go d.drive(l)
 }
 
 // startReplicated works until its queue is closed. The lanes that arrive during
@@ -42,10 +45,7 @@ func (d *dispatcher) startReplicated() {
 			lanes = append(lanes, <-d.unreplicated)
 		}
 		err := d.table.awaitStandbys(d.term, lanes)
-		if err != nil && !errors.Is(err, errGone) {
-			d.observeDatabase(d.term, err)
-			sched.Pause(d.term, d.config.RetryInitial)
-		}
+		d.observeStandbys(err)
 		for _, l := range lanes {
 			if err == nil {
 				go d.drive(l)
@@ -55,6 +55,22 @@ func (d *dispatcher) startReplicated() {
 			}
 		}
 	}
+}
+
+// observeStandbys notes how a wait went, and rests after a failure.
+func (d *dispatcher) observeStandbys(err error) {
+	switch {
+	case d.term.Err() != nil:
+		return
+	case err == nil, errors.Is(err, errGone):
+		d.standbys.worked()
+		return
+	case errors.Is(err, context.DeadlineExceeded):
+		d.standbys.failed(fmt.Errorf("no commit was confirmed in %v; check that the standby is up and connected", statementTimeout))
+	default:
+		d.standbys.failed(err)
+	}
+	sched.Pause(d.term, d.config.RetryInitial)
 }
 
 // countEvents finds none without the lease's row, since awaitLease would then not wait.

@@ -68,11 +68,27 @@ func relayWithoutTheStandby(t *testing.T, o replicatedOutbox) {
 	o.Exec(t, "SELECT pg_cancel_backend(pid)"+waitingCommits)
 	relaytest.Eventually(t, "the wait has ended", func() bool { return o.sentMore() || strings.Contains(o.relay.Log(), "was cancelled") })
 	o.awaitWaitingRelay(t)
+	upWithoutTheStandby := o.relay.Metric("dependency_up")
 
 	o.pair.StartStandby(t)
 	o.AwaitEmpty()
+	if up := o.relay.Metric("dependency_up"); up != upWithoutTheStandby+1 {
+		t.Errorf("%v parts are up with the standby, and %v were without it", up, upWithoutTheStandby)
+	}
 	o.receiver.Expect("key", "a", "b")
 	o.receiver.Expect("", "loose")
+}
+
+func TestEventsGoOnOnceAnOperatorHasGivenUpTheStandby(t *testing.T) {
+	t.Parallel()
+	o := newReplicatedOutbox(t, directly)
+	o.pair.StopStandby()
+	o.Exec(t, "ALTER ROLE CURRENT_USER SET synchronous_commit = local")
+	o.relay.Stop() // Only new sessions have the setting.
+	o.StartRelay(relay.Config{Sink: o.receiver.URL})
+	o.Add("key", "local")
+	o.AwaitEmpty()
+	o.receiver.Expect("key", "local")
 }
 
 func TestAnEventThatAFailoverTakesBackIsNeverSent(t *testing.T) {
