@@ -4,6 +4,7 @@ package renew
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -38,7 +39,16 @@ type Transport struct {
 func New(template *http.Transport, limits Limits) *Transport {
 	template.ForceAttemptHTTP2 = true // a clone would otherwise offer HTTP/2 and not speak it
 	template.HTTP2 = &http.HTTP2Config{SendPingTimeout: limits.PingAfter, PingTimeout: limits.PingTimeout}
-	return &Transport{template: template, maxAge: limits.MaxAge, current: template.Clone(), since: time.Now()}
+	return &Transport{template: template, maxAge: limits.MaxAge, current: clone(template), since: time.Now()}
+}
+
+// clone also copies the list of protocols, to which each transport appends.
+func clone(template *http.Transport) *http.Transport {
+	transport := template.Clone()
+	if config := transport.TLSClientConfig; config != nil {
+		config.NextProtos = slices.Clone(config.NextProtos)
+	}
+	return transport
 }
 
 // RoundTrip implements http.RoundTripper. A request in flight outlives its connection's age.
@@ -54,7 +64,7 @@ func (t *Transport) young() *http.Transport {
 	defer t.mu.Unlock()
 	if time.Since(t.since) >= t.maxAge {
 		go t.current.CloseIdleConnections() // closing TLS writes to the peer, and so may wait
-		t.current, t.since = t.template.Clone(), time.Now()
+		t.current, t.since = clone(t.template), time.Now()
 	}
 	return t.current
 }
