@@ -8,6 +8,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -20,6 +21,10 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    forbidigo:
+      forbid:
+        - pattern: \.EstimateDiskUsage
+          msg: it races with compactions; use disk.Usage
     nolintlint:
       require-explanation: true
       require-specific: true

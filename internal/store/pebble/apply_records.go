@@ -7,6 +7,7 @@ import (
 
 	"github.com/tejime/tejime/internal/store"
 	"github.com/tejime/tejime/internal/store/batch"
+	"github.com/tejime/tejime/internal/store/disk"
 )
 
 func (a *applier) write(w *batch.Write, full bool) error {
@@ -91,7 +92,7 @@ func (a *applier) filtersFit(space key) bool {
 		recheck  = 4096
 	)
 	if a.lookups%recheck == 0 {
-		size, err := a.db.EstimateDiskUsage(space, space.end())
+		size, err := disk.Usage(a.db, space, space.end())
 		a.check(err)
 		a.fewIDs = size < maxBytes
 	}

@@ -165,7 +165,7 @@ func (l *logStore) GetUint64(name []byte) (uint64, error) {
 
 // size estimates the bytes that the entries from first to last take on disk.
 func (l *logStore) size(first, last uint64) (uint64, error) {
-	return l.folder.DB.EstimateDiskUsage(entryKey(first), entryKey(last))
+	return disk.Usage(l.folder.DB, entryKey(first), entryKey(last+1))
 }
 
 func encodeEntry(entry *raft.Log) []byte {
