@@ -88,10 +88,13 @@ func (t *Transaction) whyGivenUp(i int) string {
 // followGivingUp aborts the saga, unless the step is optional, or is a pivot that
 // may have taken effect.
 func (s *step) followGivingUp(i int) {
-	if s.Progress[i].State == Trying {
+	b := &s.Branches[i]
+	// The lost cluster may have run later steps, which the abort undoes first.
+	leftToTheAbort := s.Restored != nil && !b.Optional && !b.Pivot
+	if s.Progress[i].State == Trying && !leftToTheAbort {
 		s.withdraw(i)
 	}
-	if !s.Branches[i].Optional && !s.pivotBarsAbort() && s.Progress[i].Vote == NoVote {
+	if !b.Optional && !s.pivotBarsAbort() && s.Progress[i].Vote == NoVote {
 		s.abort(Reason{Cause: s.Progress[i].cause, Branch: i, Detail: s.whyGivenUp(i)}, "")
 	}
 }

@@ -45,7 +45,10 @@ func (w *world) dueInEffect(i int) (due, promised bool) {
 	b, state := w.state.Branches[i], w.state.Progress[i].State
 	wanted := b.When != "false" && (!b.Optional || state == txn.Done)
 	abandoned := state == txn.Abandoned && b.IfUnknown == txn.Abandon
-	return w.state.Status() == txn.Committed && wanted, !b.Signal && !abandoned
+	committed := w.state.Status() == txn.Committed
+	// Its participant repeats "done", and no record tells that it was undone since.
+	undoneUnseen := committed && b.Optional && w.steps[i].givenUpUnseen && w.steps[i].undone
+	return committed && wanted, !b.Signal && !abandoned && !undoneUnseen
 }
 
 // mayBeMissing reports whether later steps can run though step i has no effect.

@@ -41,6 +41,9 @@ func TestSagasEndWholeAfterARestore(t *testing.T) {
 		for _, call := range w.late {
 			w.arrive(call)
 		}
+		for i, p := range w.saved.Progress {
+			w.steps[i].givenUpUnseen = p.GaveUp && !backup.Progress[i].GaveUp
+		}
 		order := txn.OrderResume
 		if w.saved.Decision == txn.Abort {
 			order = txn.OrderAbort
@@ -143,7 +146,10 @@ func randomSaga(t *rapid.T) *txn.Definition {
 }
 
 // A participant is idempotent, and bars a late action only if it declares so.
-type participant struct{ refuses, refused, applied, undone, barred bool }
+type participant struct {
+	refuses, refused, applied, undone, barred bool
+	givenUpUnseen                             bool // by the lost cluster, after the backup
+}
 
 func (p participant) stands() bool { return p.applied && !p.undone }
 

@@ -81,12 +81,21 @@ func (s *step) compensate() bool {
 		if !blocked[i] && s.undoStep(i) {
 			continue
 		}
+		if s.onlyWaits(i) {
+			s.undoStep(i) // After a restore, a step that depends on it may be in doubt.
+		}
 		settled = false
 		for _, earlier := range s.Branches[i].After {
 			blocked[earlier] = true
 		}
 	}
 	return settled
+}
+
+// onlyWaits reports whether a step is still open, and has made no call.
+func (t *Transaction) onlyWaits(i int) bool {
+	state := t.Progress[i].State
+	return state == Waiting || state == Trying && t.Branches[i].Signal
 }
 
 // undoStep moves one step toward having no effect, and reports whether it is there.
