@@ -253,3 +253,30 @@ func TestDecidedIsToldApartFromApplied(t *testing.T) {
 		}
 	})
 }
+
+// The stale driver has slept through its run's end, the purge and the id's next start.
+func TestStaleDriverAnswersNoRequestForALaterRun(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.on("charge action", after(24*time.Hour, done))
+		order := r.saga("order", `"call_timeout": "48h",`, "stock", "charge")
+		r.start(order, engine.Wait{})
+		synctest.Wait()
+		first := r.apply("order", txn.AbortRequested{}, engine.Wait{})
+		stale := r.Engine
+		r.on("charge action", after(0, done))
+		r.takeOver()
+		r.apply("order", txn.Tick{}, untilFinished)
+		time.Sleep(2 * time.Hour)
+		_, err := r.Purge(r.t.Context(), time.Hour)
+		r.must(err)
+		if second := r.start(order, untilFinished); second.Began == first.Began {
+			r.t.Fatal("the id has no second run")
+		}
+
+		for _, event := range []txn.Event{txn.AbortRequested{}, txn.Signalled{Branch: "stock"}} {
+			if got, err := stale.Apply(r.t.Context(), "order", event, engine.Wait{}); got != nil || !errors.Is(err, engine.ErrNotOwner) {
+				r.t.Errorf("the stale driver answered %T with %v", event, err)
+			}
+		}
+	})
+}

@@ -82,7 +82,7 @@ func (t *turn) end() {
 	t.readClock()
 	t.encode()
 	r, p := t.run, t.run.partition
-	t.save = t.save || t.state.Idle() != r.parked
+	t.save = t.save || t.state.Idle() != r.parked || t.answersFromMemory()
 	if !t.save {
 		t.publish()
 		return
@@ -105,6 +105,14 @@ func (t *turn) end() {
 		t.written(err)
 		p.noteWrites(-1)
 	})
+}
+
+// answersFromMemory reports whether a request that changes nothing needs a write all
+// the same. Only that shows that the node is still the owner. One that was replaced
+// could answer from a run that has since been purged, and whose id is in use again.
+func (t *turn) answersFromMemory() bool {
+	justRead := t.state.Finished() && !t.state.Notifying() && len(t.run.jobs) == 0
+	return len(t.answers) > 0 && !justRead
 }
 
 func (t *turn) written(err error) {

@@ -6,6 +6,7 @@ import "github.com/tejime/tejime/internal/test/mutation"
 func failover() []mutation.Break {
 	const suspicion = "cluster/suspicion.go"
 	return []mutation.Break{
+		tested("failover/replaced-node-answers-from-memory", "engine/turn.go", " || t.answersFromMemory()", "", "engine", "TestStaleDriverAnswersNoRequestForALaterRun"),
 		tested("failover/suspicion-never-lapses", suspicion, "if m.beats >= m.clearedAt {", "if false {",
 			"cluster", "TestANodeThatBeatsBehindAFirewallIsSuspectedOnce"),
 		tested("failover/every-refusal-is-news", suspicion, "found[i] > max(before, unanswered)", "found[i] > unanswered",
