@@ -110,17 +110,17 @@ func TestSimulatedClusterKeepsOrder(t *testing.T)  { simulate(t, newCluster) }
 func TestSimulatedLoneNodeKeepsOrder(t *testing.T) { simulate(t, newLoneNode) }
 
 // Random faults seldom line up like this. A successor with a stale snapshot starts
-// a line far from the old one, and loses the store just as it tries to settle. A
+// a line far below the old one, and loses the store just as it tries to settle. A
 // third server, which never heard of it, takes over from the old line.
 func TestSimulatedClusterWhoseSettlementFails(t *testing.T) {
 	w := settled(t, protocol.Config{}, protocol.Config{}, protocol.Config{})
 	first := w.primary()
 	others := slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return m == first })
 	stale, fresh := others[0], others[1]
-	first.setRate(-bound.CounterPPM)
-	fresh.setRate(-bound.CounterPPM)
-	stale.setRate(bound.CounterPPM)
-	first.wallError, stale.wallError, stale.offNetwork = -time.Hour, time.Hour, time.Hour
+	first.setRate(bound.CounterPPM)
+	fresh.setRate(bound.CounterPPM)
+	stale.setRate(-bound.CounterPPM)
+	first.wallError, stale.wallError, stale.offNetwork = time.Hour, -time.Hour, time.Hour
 	w.run(30 * time.Second)
 
 	first.powerOff(time.Hour)

@@ -33,7 +33,7 @@ func dataBreaks() []mutation.Break {
 
 func givingUpBreaks() []mutation.Break {
 	return []mutation.Break{
-		simulatedFlow("given-up-step-skipped", "txn/giveup.go", "hasNoEffect := !p.uncertain ||", "hasNoEffect := p.GaveUp || !p.uncertain ||", "saga order"),
+		simulatedFlow("given-up-step-skipped", "txn/giveup.go", "hasNoEffect := !p.uncertain ||", "hasNoEffect := p.GaveUp || !p.uncertain ||", "atomicity"),
 		simulatedFlow("abandoned-unasked", "txn/giveup.go", "case b.IfUnknown == Abandon:", "case b.IfUnknown != Unchosen:", "a step keeps its rules"),
 		simulatedFlow("one-attempt-too-many", "txn/giveup.go", "int(spent) >= limit", "int(spent) > limit", "a step keeps its rules"),
 		testedFlow("renewal-beside-an-unknown-attempt", "txn/event.go", " && !p.uncertain && s.repeatsRefusal(i)", " && s.repeatsRefusal(i)",
