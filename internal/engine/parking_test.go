@@ -91,6 +91,21 @@ func TestAWaitDoesNotEndWhileTimeIsUnavailable(t *testing.T) {
 	})
 }
 
+func TestAParkedSagaDoesNotSleepByAGuessAtTheTime(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.start(r.approval("x", `"timeout": "1h",`), engine.Wait{})
+		time.Sleep(time.Second)
+		// The cluster's time jumps past the wait's end while the node has none, and sets its timer anew.
+		r.set(func() { r.clockDown, r.skew = true, 2*time.Hour })
+		time.Sleep(time.Minute)
+		r.set(func() { r.clockDown = false })
+		time.Sleep(time.Second)
+		if record, err := r.store.Get(r.t.Context(), "x"); err != nil || record.Parked {
+			r.t.Errorf("a second after time came back, the saga is still parked (%v)", err)
+		}
+	})
+}
+
 func TestAWaitDoesNotCountFromAGuessAtTheTime(t *testing.T) {
 	inFakeTime(t, func(r *rig) {
 		// As on a laptop that wakes: the cluster's time has moved on, and the node has yet to learn that.

@@ -10,6 +10,9 @@ import (
 	"github.com/tejime/tejime/internal/sched"
 )
 
+// timeless is how often to ask for the time while it is unavailable, and nothing becomes past.
+const timeless = 250 * time.Millisecond
+
 // A timekeeper reads the clock, and remembers enough of it that everything but
 // new commits goes on while time is unavailable.
 type timekeeper struct {
@@ -71,10 +74,7 @@ func (k *timekeeper) certainlyPast() instant.Instant { return instant.Instant(k.
 
 // untilPast returns how long to sleep before asking whether s is certainly past.
 func (k *timekeeper) untilPast(s instant.Instant) time.Duration {
-	const (
-		longest  = time.Minute            // The scheduler's time drifts from the cluster's.
-		timeless = 250 * time.Millisecond // While time is unavailable, nothing becomes past.
-	)
+	const longest = time.Minute // The scheduler's time drifts from the cluster's.
 	if ahead := s.Sub(k.estimate()); ahead > 0 {
 		return min(ahead, longest)
 	}

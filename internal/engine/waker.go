@@ -44,9 +44,14 @@ func (p *partition) setWaker() {
 		w.timer.Stop()
 		w.timer = nil
 	}
-	if w.next != 0 && !w.busy && !p.dropped() {
-		w.timer = e.Scheduler.AfterFunc(e.time.untilPast(w.next), p.startWaking)
+	if w.next == 0 || w.busy || p.dropped() {
+		return
 	}
+	sleep := timeless // Without the time, an estimate may be far behind.
+	if _, err := e.time.read(); err == nil {
+		sleep = e.time.untilPast(w.next)
+	}
+	w.timer = e.Scheduler.AfterFunc(sleep, p.startWaking)
 }
 
 func (p *partition) startWaking() {
