@@ -47,7 +47,9 @@ func (p *partition) setWaker() {
 	if w.next == 0 || w.busy || p.dropped() {
 		return
 	}
-	sleep := timeless // Without the time, an estimate may be far behind.
+	// Without the time, an estimate may be far behind. A run then waits for the clock,
+	// but wakers are few enough to keep asking.
+	sleep := timeless
 	if _, err := e.time.read(); err == nil {
 		sleep = e.time.untilPast(w.next)
 	}

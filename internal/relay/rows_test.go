@@ -9,18 +9,25 @@ import (
 
 const insertEvent = "INSERT INTO tejime_outbox (topic, payload) VALUES ('events', '{}')"
 
-// deleteAround reads the table's events, calls meanwhile, and deletes what it read.
-func deleteAround(t *testing.T, url string, meanwhile func()) {
+// readEvents opens the table until the test ends, and returns its events.
+func readEvents(t *testing.T, url string) (*Table, []row) {
 	t.Helper()
 	table, err := Open(url)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer table.Close()
+	t.Cleanup(table.Close)
 	rows, err := table.insertedAfter(t.Context(), 0, maxPage)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return table, rows
+}
+
+// deleteAround reads the table's events, calls meanwhile, and deletes what it read.
+func deleteAround(t *testing.T, url string, meanwhile func()) {
+	t.Helper()
+	table, rows := readEvents(t, url)
 	var sent []*row
 	for i := range rows {
 		sent = append(sent, &rows[i])
@@ -70,15 +77,7 @@ func TestTheWaitForStandbysVouchesOnlyForEventsOfItsOwnServer(t *testing.T) {
 	db.CreateTables(t)
 	db.Exec(t, insertEvent)
 	db.Exec(t, insertEvent)
-	table, err := Open(db.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer table.Close()
-	rows, err := table.insertedAfter(t.Context(), 0, maxPage)
-	if err != nil {
-		t.Fatal(err)
-	}
+	table, rows := readEvents(t, db.URL)
 	for _, step := range []struct {
 		change string
 		want   error

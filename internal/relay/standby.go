@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tejime/tejime/internal/sched"
 	"github.com/tejime/tejime/internal/sqldialect"
@@ -94,28 +93,11 @@ func (t *Table) awaitStandbys(ctx context.Context, lanes []*lane) error {
 	var batch pgx.Batch // It is one transaction, and so runs on one server even behind a pooler.
 	batch.Queue(countEvents, seqs, ids).QueryRow(func(row pgx.Row) error { return row.Scan(&found) })
 	batch.Queue(awaitLease)
-	err := t.runReplicated(ctx, &batch)
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
+	err := syncrep.WithConn(ctx, t.pool, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })
 	if err == nil && found < len(seqs) {
 		return errGone
 	}
 	return err
-}
-
-// runReplicated fails if the batch's wait for the standbys was cancelled.
-func (t *Table) runReplicated(ctx context.Context, batch *pgx.Batch) error {
-	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
-	defer cancel()
-	conn, err := t.pool.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return conn.Raw(func(raw any) error {
-		lent := raw.(*stdlib.Conn).Conn()
-		_ = syncrep.Check(lent.PgConn()) // forgets a wait that was cancelled before
-		if err := lent.SendBatch(ctx, batch).Close(); err != nil {
-			return err
-		}
-		return syncrep.Check(lent.PgConn())
-	})
 }

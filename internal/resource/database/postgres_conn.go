@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tejime/tejime/internal/sqldialect/syncrep"
 )
@@ -25,8 +24,8 @@ func awaitStandbys(from string) string {
 func (p postgres) listReplicated(ctx context.Context, query, lockFrom string) (values []string, err error) {
 	// One string is one transaction, so it runs on one server even behind a pooler.
 	script := "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " + query + "; " + awaitStandbys(lockFrom)
-	err = p.withConn(ctx, func(conn *pgconn.PgConn) error {
-		results, err := conn.Exec(ctx, script).ReadAll()
+	err = syncrep.WithConn(ctx, p.pool, func(conn *pgx.Conn) error {
+		results, err := conn.PgConn().Exec(ctx, script).ReadAll()
 		if err != nil {
 			return err
 		}
@@ -49,29 +48,13 @@ func (p postgres) runReplicated(ctx context.Context, statements ...string) error
 // has failed. It sends them all at once, since a pooler keeps a client on one
 // session for as long as a reply is due.
 func (p postgres) inOneSession(ctx context.Context, statements ...string) error {
-	return p.withConn(ctx, func(conn *pgconn.PgConn) error {
-		pipeline := conn.StartPipeline(ctx)
+	return syncrep.WithConn(ctx, p.pool, func(conn *pgx.Conn) error {
+		pipeline := conn.PgConn().StartPipeline(ctx)
 		for _, statement := range statements {
 			pipeline.SendQueryParams(statement, nil, nil, nil, nil)
 			pipeline.SendPipelineSync()
 		}
 		failure := pipeline.Flush()
 		return cmp.Or(failure, pipeline.Close())
-	})
-}
-
-// withConn lends one of the pool's connections, for what database/sql cannot say.
-// It fails if a wait for the standbys was cancelled meanwhile.
-func (p postgres) withConn(ctx context.Context, use func(*pgconn.PgConn) error) error {
-	conn, err := p.pool.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return conn.Raw(func(raw any) error {
-		lent := raw.(*stdlib.Conn).Conn().PgConn()
-		_ = syncrep.Check(lent) // forgets a wait that was cancelled before
-		failure := use(lent)
-		return cmp.Or(failure, syncrep.Check(lent))
 	})
 }

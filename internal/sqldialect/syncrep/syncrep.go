@@ -13,9 +13,14 @@
 package syncrep
 
 import (
+	"cmp"
+	"context"
+	"database/sql"
 	"errors"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
 )
 
 // EmitMessage is a write for [Await] that needs no table. Every role may run it,
@@ -66,4 +71,20 @@ func Check(conn *pgconn.PgConn) error {
 	}
 	delete(conn.CustomData(), cancelledKey)
 	return ErrCancelled
+}
+
+// WithConn lends use one of the pool's connections, for what database/sql cannot say.
+// It fails if a wait for the standbys was cancelled meanwhile.
+func WithConn(ctx context.Context, pool *sql.DB, use func(*pgx.Conn) error) error {
+	conn, err := pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Raw(func(raw any) error {
+		lent := raw.(*stdlib.Conn).Conn()
+		_ = Check(lent.PgConn()) // This forgets a wait that was cancelled before.
+		failure := use(lent)
+		return cmp.Or(failure, Check(lent.PgConn()))
+	})
 }

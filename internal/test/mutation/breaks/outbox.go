@@ -22,7 +22,6 @@ func outbox() []mutation.Break {
 		onAStandby(inbox("repeat-skips-the-standby", "inbox.go", "err == nil && !first", "false", repeatWaits)),
 		onAStandby(keys("replay-skips-the-standby", "record.go", "err != nil || k.db.Dialect() != sqldialect.Postgres", "true", repeatWaits)),
 		relay("event-skips-the-standby", "standby.go", "if l.rows[0].needsStandbys {", "if false {", "TestAnEventThatAFailoverTakesBackIsNeverSent"),
-		relay("cancelled-wait-lets-events-go", "standby.go", "return syncrep.Check(lent.PgConn())", "return nil", "TestAnEventWaitsForTheStandby/directly"),
 		relay("another-server-vouches", "standby.go", "found < len(seqs)", "false", "TestTheWaitForStandbysVouchesOnlyForEventsOfItsOwnServer"),
 		relay("bookmark-covers-unseen-rows", "shortcuts.go", " && rows[n].seq == b[n]", "", "TestLateCommitBehindABacklogKeepsItsOrder"),
 		relay("two-lanes-for-a-key", "dispatch.go", "id := laneOf(&rows[0])", "id := laneID{rows[0].OrderingKey, time.Now().UnixNano()}", "TestOrderPerKeyHoldsThroughFailuresAndRivalRelays/sqlite"),

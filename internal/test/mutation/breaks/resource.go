@@ -44,7 +44,6 @@ func resource() []mutation.Break {
 		in("branch-begun-again", postgres, `"CLOSE " + guard`, `"CLOSE ALL"`, "TestABranchThatWasBegunAgainIsANoVote"),
 		in("branch-may-commit", postgres, "CURSOR WITH HOLD FOR", "CURSOR FOR", "TestGORMCannotEndABranch"),
 		in("commit-only-on-the-primary", postgres, "p.runReplicated", "p.inOneSession", "TestACommitIsNotDoneUntilItIsReplicated"),
-		in("cancelled-wait-believed", "internal/resource/database/postgres_conn.go", "cmp.Or(failure, syncrep.Check(lent))", "failure", "TestAVoteDoesNotCountUntilItIsReplicated"),
 		in("lazy-mysql-snapshot", "snapshot.go", "WITH CONSISTENT SNAPSHOT, READ ONLY", "READ ONLY", "TestAnOpenSnapshotStaysPutAndBlocksNobody"),
 		in("lost-hold-ignored", "snapshot.go", "if err == nil || ctx.Err() == nil {\n\t\t\treturn err", "if ctx.Err() == nil {\n\t\t\treturn nil", "TestSnapshotStartsAgainWhenItsHoldIsLost"),
 	}
