@@ -187,6 +187,7 @@ func (w *world) take(state *txn.Transaction, effects txn.Effects) {
 			w.t.Fatalf("stored %+v, read back %+v", a, b)
 		}
 	}
+	w.checkActions(effects)
 	w.queued = append(w.queued, effects.Calls...)
 	for _, call := range effects.Recalls {
 		i := slices.Index(w.queued, call)
@@ -281,6 +282,19 @@ func (w *world) arrive(call txn.Call) txn.Verdict {
 	}
 	p.applied = true
 	return txn.ReplyDone
+}
+
+// checkActions lets an aborting saga ask only about a step that it cannot end otherwise.
+func (w *world) checkActions(effects txn.Effects) {
+	for _, call := range effects.Calls {
+		asks := (call.Phase == txn.Forward || call.Phase == txn.Query) && !slices.Contains(effects.Recalls, call)
+		if !asks || w.state.Decision != txn.Abort {
+			continue
+		}
+		if w.state.UndoesBlind(call.Branch) || w.state.Branches[call.Branch].IfUnknown == txn.Abandon {
+			w.t.Fatalf("step %d is called after the abort, though its outcome is not needed", call.Branch)
+		}
+	}
 }
 
 func (w *world) checkUndo(i int) {

@@ -81,8 +81,11 @@ func (s *step) compensate() bool {
 		if !blocked[i] && s.undoStep(i) {
 			continue
 		}
+		// After a restore, an open step can be blocked by a later one that is in doubt.
 		if s.onlyWaits(i) {
-			s.undoStep(i) // After a restore, a step that depends on it may be in doubt.
+			s.undoStep(i)
+		} else if s.endsUnasked(i) {
+			s.stopAsking(i)
 		}
 		settled = false
 		for _, earlier := range s.Branches[i].After {
@@ -96,6 +99,22 @@ func (s *step) compensate() bool {
 func (t *Transaction) onlyWaits(i int) bool {
 	state := t.Progress[i].State
 	return state == Waiting || state == Trying && t.Branches[i].Signal
+}
+
+// endsUnasked reports whether an abort can end an open step without its outcome.
+func (t *Transaction) endsUnasked(i int) bool {
+	return t.Progress[i].State == Trying && (t.UndoesBlind(i) || t.Branches[i].IfUnknown == Abandon)
+}
+
+// stopAsking leaves a step open, but makes no more calls for it.
+func (s *step) stopAsking(i int) {
+	p := &s.Progress[i]
+	if p.flight == issued {
+		s.recall(s.callOut(i))
+	}
+	if p.Resting() {
+		p.Due, p.Paused, s.Save = 0, false, true
+	}
 }
 
 // undoStep moves one step toward having no effect, and reports whether it is there.

@@ -14,6 +14,7 @@ func restore() []mutation.Break {
 		found("restore/ends-beside-an-unexplained-branch", "resource/unexplained.go", "if len(unexplained) == 0 {", "if true {", decidesNothing),
 		found("restore/waiting-step-taken-as-not-run", "txn/saga.go", "\t\ts.doubtWaitingSteps()\n", "", ""),
 		tested("restore/abort-leaves-a-wait-open", "txn/saga.go", "if s.onlyWaits(i) {", "if false {", "txn", "TestTranscripts/flow_restored_abort"),
+		tested("restore/action-goes-on-after-the-abort", "txn/saga.go", "if s.endsUnasked(i) {", "if false {", "txn", "TestTranscripts/flow_restored_attempts"),
 		tested("restore/given-up-step-undone-first", "txn/giveup.go", " && !leftToTheAbort {", " && (true || leftToTheAbort) {", "txn", "TestTranscripts/flow_restored_giveup"),
 		found("restore/evidence-purged-within-the-window", "backup/window.go", "return max(t.Safe, 1), err", "_, _ = t, err\n\treturn cluster.Horizon(ctx, g.store)", ""),
 		found("restore/clock-goes-back", "backup/restore.go", "s.setRegister(clock.RegisterName, raised)", "_ = raised\n\tdelete(s.registers, clock.RegisterName)", "real-time order"),
