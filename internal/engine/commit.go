@@ -25,7 +25,7 @@ func (t *turn) reading() (now instant.Interval, ok bool) {
 	r := t.run
 	now, err := r.partition.engine.time.read()
 	if err != nil {
-		r.whenAfter(0, func() { r.post(txn.Tick{}) })
+		r.awaitTime()
 	}
 	return now, err == nil
 }
@@ -86,6 +86,9 @@ func (r *run) mayRelease() bool {
 	return true
 }
 
+// awaitTime has the run take another turn as soon as there is time.
+func (r *run) awaitTime() { r.whenAfter(0, func() { r.post(txn.Tick{}) }) }
+
 // whenAfter runs task under the partition's mutex once s is certainly past,
 // unless the run is already waiting for the clock.
 func (r *run) whenAfter(s instant.Instant, task func()) {
@@ -97,6 +100,7 @@ func (r *run) whenAfter(s instant.Instant, task func()) {
 		r.partition.mu.Lock()
 		defer r.partition.mu.Unlock()
 		r.awaitsClock = false
+		r.setTimer(0) // It may have been set by a stale estimate. The run sets it anew when it rests.
 		task()
 	})
 }

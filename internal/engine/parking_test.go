@@ -106,6 +106,21 @@ func TestAParkedSagaDoesNotSleepByAGuessAtTheTime(t *testing.T) {
 	})
 }
 
+func TestARunningSagaDoesNotSleepByAGuessAtTheTime(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.on("a action", after(time.Second, done))
+		r.on("slow action", after(24*time.Hour, done)) // It keeps the saga from being parked.
+		r.start(r.define(txn.Saga, `{"id": "x", "timeout": "1h", "call_timeout": "48h", "steps": [{"name": "a", "action": "http://a"},
+			{"name": "b", "action": "http://b", "delay": "2h"}, {"name": "slow", "action": "http://slow", "after": []}]}`), engine.Wait{})
+		// The turn of "b" comes while the node has no time, and the cluster's jumps halfway to the deadline.
+		r.set(func() { r.clockDown, r.skew = true, 30*time.Minute })
+		time.Sleep(time.Minute)
+		r.set(func() { r.clockDown = false })
+		time.Sleep(30 * time.Minute)
+		r.wantStatus("x", txn.Aborting)
+	})
+}
+
 func TestAWaitDoesNotCountFromAGuessAtTheTime(t *testing.T) {
 	inFakeTime(t, func(r *rig) {
 		// As on a laptop that wakes: the cluster's time has moved on, and the node has yet to learn that.

@@ -141,11 +141,7 @@ func (r *run) setTimer(wake instant.Instant) {
 	}
 	e := r.partition.engine
 	if _, err := e.time.read(); err != nil {
-		// The estimate may be far behind, so set the timer again once there is time.
-		r.whenAfter(0, func() {
-			r.setTimer(0)
-			r.post(txn.Tick{})
-		})
+		r.awaitTime() // The estimate may be far behind.
 	}
 	r.timer = e.Scheduler.AfterFunc(r.sleepFor(wake), func() {
 		r.partition.mu.Lock()
