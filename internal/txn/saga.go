@@ -112,8 +112,9 @@ func (s *step) stopAsking(i int) {
 	if p.flight == issued {
 		s.recall(s.callOut(i))
 	}
-	if p.Resting() {
-		p.Due, p.Paused, s.Save = 0, false, true
+	// Its alarm would hide that of the step which it waits for.
+	if p.Resting() || p.Stuck != nil {
+		p.Due, p.Paused, p.Stuck, s.Save = 0, false, nil, true
 	}
 }
 
