@@ -112,11 +112,24 @@ func TestARunningSagaDoesNotSleepByAGuessAtTheTime(t *testing.T) {
 		r.on("slow action", after(24*time.Hour, done)) // It keeps the saga from being parked.
 		r.start(r.define(txn.Saga, `{"id": "x", "timeout": "1h", "call_timeout": "48h", "steps": [{"name": "a", "action": "http://a"},
 			{"name": "b", "action": "http://b", "delay": "2h"}, {"name": "slow", "action": "http://slow", "after": []}]}`), engine.Wait{})
-		// The turn of "b" comes while the node has no time, and the cluster's jumps halfway to the deadline.
-		r.set(func() { r.clockDown, r.skew = true, 30*time.Minute })
-		time.Sleep(time.Minute)
+		// The turn of "b" comes while the node has no time, and the cluster's jumps to just before the deadline.
+		r.set(func() { r.clockDown, r.skew = true, time.Hour-20*time.Second })
+		time.Sleep(10 * time.Second)
 		r.set(func() { r.clockDown = false })
-		time.Sleep(30 * time.Minute)
+		time.Sleep(2 * time.Second)
+		r.wantStatus("x", txn.Running)
+		time.Sleep(10 * time.Second)
+		r.wantStatus("x", txn.Aborting)
+	})
+}
+
+func TestADeadlineIsAtMostAMinuteLateAfterASuspend(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		r.on("slow action", after(24*time.Hour, done))
+		r.start(r.saga("x", `"timeout": "1h", "call_timeout": "48h",`, "slow"), engine.Wait{})
+		synctest.Wait()
+		r.set(func() { r.skew = 2 * time.Hour })
+		time.Sleep(time.Minute + time.Second)
 		r.wantStatus("x", txn.Aborting)
 	})
 }

@@ -125,7 +125,7 @@ func (r *run) sleepFor(wake instant.Instant) time.Duration {
 	if wake == r.shown.WaitEnds() {
 		return clock.untilPast(wake)
 	}
-	return wake.Sub(clock.estimate())
+	return clock.until(wake)
 }
 
 func (r *run) setTimer(wake instant.Instant) {

@@ -72,11 +72,16 @@ func (k *timekeeper) after(s instant.Instant) bool {
 // certainlyPast returns the latest time that is known to be.
 func (k *timekeeper) certainlyPast() instant.Instant { return instant.Instant(k.past.Load()) - 1 }
 
+// until returns how long to sleep before asking whether s has come.
+func (k *timekeeper) until(s instant.Instant) time.Duration {
+	const longest = time.Minute // The scheduler's time drifts from the cluster's, and stops in a suspend.
+	return min(s.Sub(k.estimate()), longest)
+}
+
 // untilPast returns how long to sleep before asking whether s is certainly past.
 func (k *timekeeper) untilPast(s instant.Instant) time.Duration {
-	const longest = time.Minute // The scheduler's time drifts from the cluster's.
-	if ahead := s.Sub(k.estimate()); ahead > 0 {
-		return min(ahead, longest)
+	if ahead := k.until(s); ahead > 0 {
+		return ahead
 	}
 	if k.after(s) {
 		return 0

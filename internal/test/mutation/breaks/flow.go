@@ -34,6 +34,7 @@ func dataBreaks() []mutation.Break {
 func givingUpBreaks() []mutation.Break {
 	return []mutation.Break{
 		tested("flow/running-saga-sleeps-by-a-guess", "engine/commit.go", "r.setTimer(0)", "", "engine", "TestARunningSagaDoesNotSleepByAGuessAtTheTime"),
+		tested("flow/deadline-sleeps-through-a-suspend", "engine/run.go", "clock.until(wake)", "wake.Sub(clock.estimate())", "engine", "TestADeadlineIsAtMostAMinuteLateAfterASuspend"),
 		tested("flow/parked-saga-sleeps-by-a-guess", "engine/waker.go", "if _, err := e.time.read(); err == nil {", "if true {", "engine", "TestAParkedSagaDoesNotSleepByAGuessAtTheTime"),
 		simulatedFlow("given-up-step-skipped", "txn/giveup.go", "hasNoEffect := !p.uncertain ||", "hasNoEffect := p.GaveUp || !p.uncertain ||", "atomicity"),
 		simulatedFlow("abandoned-unasked", "txn/giveup.go", "case b.IfUnknown == Abandon:", "case b.IfUnknown != Unchosen:", "a step keeps its rules"),
