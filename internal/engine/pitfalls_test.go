@@ -254,29 +254,74 @@ func TestDecidedIsToldApartFromApplied(t *testing.T) {
 	})
 }
 
-// The stale driver has slept through its run's end, the purge and the id's next start.
 func TestStaleDriverAnswersNoRequestForALaterRun(t *testing.T) {
+	type request func(r *rig, stale *engine.Engine) (*txn.Transaction, error)
+	apply := func(event txn.Event) request {
+		return func(r *rig, stale *engine.Engine) (*txn.Transaction, error) {
+			return stale.Apply(r.t.Context(), "order", event, engine.Wait{})
+		}
+	}
+	start := func(steps ...string) request {
+		return func(r *rig, stale *engine.Engine) (*txn.Transaction, error) {
+			return stale.Start(r.t.Context(), r.slowOrder(steps...), engine.Wait{})
+		}
+	}
+	for name, ask := range map[string]request{
+		"a repeat":       apply(txn.AbortRequested{}),
+		"a rejection":    apply(txn.Signalled{Branch: "stock"}),
+		"the same start": start("stock", "charge"),
+		"another start":  start("stock"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(r *rig) {
+				if got, err := ask(r, r.sleepThroughAReuse()); got != nil || !errors.Is(err, engine.ErrNotOwner) {
+					r.t.Errorf("the stale driver answered with %v", err)
+				}
+			})
+		})
+	}
+}
+
+func TestStaleDriverReleasesNoCommitToALaterRunsCaller(t *testing.T) {
 	inFakeTime(t, func(r *rig) {
-		r.on("charge action", after(24*time.Hour, done))
-		order := r.saga("order", `"call_timeout": "48h",`, "stock", "charge")
+		r.set(func() { r.epsilon = 24 * time.Hour }) // The stale driver sleeps through its commit wait.
+		order := r.saga("order", "", "stock")
 		r.start(order, engine.Wait{})
 		synctest.Wait()
-		first := r.apply("order", txn.AbortRequested{}, engine.Wait{})
-		stale := r.Engine
-		r.on("charge action", after(0, done))
-		r.takeOver()
-		r.apply("order", txn.Tick{}, untilFinished)
-		time.Sleep(2 * time.Hour)
-		_, err := r.Purge(r.t.Context(), time.Hour)
-		r.must(err)
-		if second := r.start(order, untilFinished); second.Began == first.Began {
-			r.t.Fatal("the id has no second run")
+		r.set(func() { r.epsilon, r.skew = 0, 25*time.Hour })
+		stale := r.reuseElsewhere(order)
+		if got, err := stale.Start(r.t.Context(), order, engine.Wait{}); got != nil || !errors.Is(err, engine.ErrNotOwner) {
+			r.t.Errorf("the stale driver answered with %v", err)
 		}
-
-		for _, event := range []txn.Event{txn.AbortRequested{}, txn.Signalled{Branch: "stock"}} {
-			if got, err := stale.Apply(r.t.Context(), "order", event, engine.Wait{}); got != nil || !errors.Is(err, engine.ErrNotOwner) {
-				r.t.Errorf("the stale driver answered %T with %v", event, err)
-			}
-		}
+		time.Sleep(48 * time.Hour) // Its commit wait must not outlive the test.
 	})
+}
+
+func (r *rig) slowOrder(steps ...string) *txn.Definition {
+	return r.saga("order", `"call_timeout": "48h",`, steps...)
+}
+
+// sleepThroughAReuse returns a stale driver whose run is aborting.
+func (r *rig) sleepThroughAReuse() (stale *engine.Engine) {
+	r.on("charge action", after(24*time.Hour, done))
+	order := r.slowOrder("stock", "charge")
+	r.start(order, engine.Wait{})
+	synctest.Wait()
+	r.apply("order", txn.AbortRequested{}, engine.Wait{})
+	r.on("charge action", after(0, done))
+	return r.reuseElsewhere(order)
+}
+
+// reuseElsewhere returns a driver that has missed its run's end, the purge and the id's next start.
+func (r *rig) reuseElsewhere(order *txn.Definition) (stale *engine.Engine) {
+	stale = r.Engine
+	r.takeOver()
+	first := r.apply(order.ID, txn.Tick{}, untilFinished)
+	time.Sleep(2 * time.Hour)
+	_, err := r.Purge(r.t.Context(), time.Hour)
+	r.must(err)
+	if second := r.start(order, untilFinished); second.Began == first.Began {
+		r.t.Fatal("the id has no second run")
+	}
+	return stale
 }

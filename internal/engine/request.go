@@ -36,7 +36,8 @@ func (e *Engine) Start(ctx context.Context, def *txn.Definition, wait Wait) (*tx
 // Join is Start that begins nothing, and returns store.ErrNotFound instead. Of
 // the definition it needs only the id, the mode and the fingerprint.
 func (e *Engine) Join(ctx context.Context, def *txn.Definition, wait Wait) (*txn.Transaction, error) {
-	return e.ask(ctx, def.ID, request{same: def, wait: wait})
+	// The event keeps it from being answered by a stale run.
+	return e.ask(ctx, def.ID, request{event: txn.Tick{}, same: def, wait: wait})
 }
 
 // begin writes a new run without looking first: the write's own version check
@@ -115,6 +116,14 @@ func (e *Engine) ask(ctx context.Context, id string, req request) (*txn.Transact
 	}
 }
 
+// mayBeStale reports whether only a write can show that the run is still the id's. A node
+// that was replaced could hold one that has since been purged, and whose id is in use again.
+func (r *run) mayBeStale() bool {
+	// A run with nothing left to do leaves memory at once, so this request has read it.
+	justRead := !r.busy && r.shown.Finished() && !r.shown.Notifying() && len(r.jobs) == 0
+	return !justRead
+}
+
 // serve is entered with the partition locked, and unlocks it.
 func (r *run) serve(ctx context.Context, req request) (*txn.Transaction, error) {
 	unlock := r.partition.mu.Unlock
@@ -128,24 +137,27 @@ func (r *run) serve(ctx context.Context, req request) (*txn.Transaction, error) 
 		return nil, errStale
 	}
 	r.unpack()
-	var (
-		shown = r.shown
-		w     *watcher
-		err   error
-	)
+	shown := r.shown
+	reused := req.same != nil && (req.same.Mode != shown.Mode || req.same.Fingerprint != shown.Fingerprint)
+	if reused {
+		req.wait = Wait{}
+	}
+	var w *watcher
 	switch {
-	case req.same != nil && (req.same.Mode != shown.Mode || req.same.Fingerprint != shown.Fingerprint):
-		shown, err = nil, fmt.Errorf("the id %q is %w", r.id, txn.ErrReused)
 	case req.event != nil:
 		w = r.watch(req.wait, true)
-		r.inbox = append(r.inbox, message{event: req.event, sender: w})
+		r.inbox = append(r.inbox, message{event: req.event, sender: w, needsWrite: r.mayBeStale()})
 	case req.wait.For > 0 && !req.wait.Until.reached(shown):
 		w = r.watch(req.wait, false)
 	}
 	r.work()
 	unlock()
 	if w == nil {
-		return shown, err
+		return shown, nil
 	}
-	return r.await(ctx, w, req.wait.For)
+	t, err := r.await(ctx, w, req.wait.For)
+	if reused && t != nil {
+		return nil, fmt.Errorf("the id %q is %w", r.id, txn.ErrReused)
+	}
+	return t, err
 }

@@ -54,8 +54,9 @@ type run struct {
 
 // A message is an event, and whoever waits to hear that it has been applied.
 type message struct {
-	event  txn.Event
-	sender *watcher
+	event      txn.Event
+	sender     *watcher
+	needsWrite bool // even if the event changes nothing
 }
 
 // post hands the run an event that needs no answer.

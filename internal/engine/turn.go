@@ -34,6 +34,7 @@ func (t *turn) apply(m message) {
 		t.recall(call)
 	}
 	err := t.step(m.event)
+	t.save = t.save || m.needsWrite
 	if m.sender != nil {
 		t.answers = append(t.answers, answer{m.sender, err})
 	}
@@ -82,7 +83,7 @@ func (t *turn) end() {
 	t.readClock()
 	t.encode()
 	r, p := t.run, t.run.partition
-	t.save = t.save || t.state.Idle() != r.parked || t.answersFromMemory()
+	t.save = t.save || t.state.Idle() != r.parked
 	if !t.save {
 		t.publish()
 		return
@@ -105,14 +106,6 @@ func (t *turn) end() {
 		t.written(err)
 		p.noteWrites(-1)
 	})
-}
-
-// answersFromMemory reports whether a request that changes nothing needs a write all
-// the same. Only that shows that the node is still the owner. One that was replaced
-// could answer from a run that has since been purged, and whose id is in use again.
-func (t *turn) answersFromMemory() bool {
-	justRead := t.state.Finished() && !t.state.Notifying() && len(t.run.jobs) == 0
-	return len(t.answers) > 0 && !justRead
 }
 
 func (t *turn) written(err error) {
