@@ -3,6 +3,7 @@ package engine_test
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tejime/tejime/internal/engine"
@@ -124,5 +125,21 @@ func TestTimerSetWithoutTimeIsCorrectedWhenTimeReturns(t *testing.T) {
 		r.set(func() { r.clockDown, r.skew = false, time.Hour })
 		time.Sleep(2 * time.Second)
 		r.wantStatus("order", txn.Aborted)
+	})
+}
+
+func TestACommitThatIsReadBackIsNotCountedAgain(t *testing.T) {
+	inFakeTime(t, func(r *rig) {
+		order := r.saga("x", "", "a")
+		r.start(order, untilFinished)
+		r.set(func() { r.epsilon = 10 * time.Minute }) // The next owner cannot tell that the timestamp is past.
+		r.restart()
+		go r.start(order, untilFinished)
+		synctest.Wait()
+		r.set(func() { r.epsilon, r.skew = 0, time.Second })
+		r.start(order, untilFinished)
+		if r.ends != 1 {
+			r.t.Errorf("the saga's end was observed %d times", r.ends)
+		}
 	})
 }

@@ -39,6 +39,7 @@ type rig struct {
 	intercept func(store.Write) error
 	answer    func(ctx context.Context, c call) txn.Reply
 	calls     []call
+	ends      int // that the engines have told their observer of
 }
 
 type call struct {
@@ -73,7 +74,7 @@ func (r *rig) takeOver() { r.must(r.tryTakeOver()) }
 func (r *rig) tryTakeOver() error {
 	e := engine.New(engine.Config{
 		Cluster: "cluster", Scheduler: sched.NewSystem(), Store: slowStore{r.store, r}, Clock: r,
-		Callers: map[txn.Kind]engine.Caller{txn.HTTP: participants{r}, txn.Database: participants{r}}, Observer: nobody{},
+		Callers: map[txn.Kind]engine.Caller{txn.HTTP: participants{r}, txn.Database: participants{r}}, Observer: observer{r},
 		Logger: slog.New(slog.DiscardHandler), Limits: r.limits, Dropped: func() {},
 		Format: func() store.Format { return store.Format2 },
 	})
@@ -274,9 +275,14 @@ func isConflict(err error) bool {
 	return ok
 }
 
-type nobody struct{}
+type observer struct{ r *rig }
 
-func (nobody) Changed(_, _ *txn.Transaction)                               {}
-func (nobody) Called(*txn.Transaction, txn.Call, txn.Reply, time.Duration) {}
-func (nobody) Written(time.Duration)                                       {}
-func (nobody) CommitWaited(time.Duration)                                  {}
+func (o observer) Changed(before, after *txn.Transaction) {
+	if after.Finished() && (before == nil || !before.Finished()) {
+		o.r.set(func() { o.r.ends++ })
+	}
+}
+
+func (observer) Called(*txn.Transaction, txn.Call, txn.Reply, time.Duration) {}
+func (observer) Written(time.Duration)                                       {}
+func (observer) CommitWaited(time.Duration)                                  {}

@@ -146,7 +146,7 @@ func (r *run) serve(ctx context.Context, req request) (*txn.Transaction, error) 
 	switch {
 	case req.event != nil:
 		w = r.watch(req.wait, true)
-		r.inbox = append(r.inbox, message{event: req.event, sender: w, needsWrite: r.mayBeStale()})
+		r.inbox = append(r.inbox, message{event: req.event, sender: w, needsProof: r.mayBeStale()})
 	case req.wait.For > 0 && !req.wait.Until.reached(shown):
 		w = r.watch(req.wait, false)
 	}

@@ -56,7 +56,7 @@ type run struct {
 type message struct {
 	event      txn.Event
 	sender     *watcher
-	needsWrite bool // even if the event changes nothing
+	needsProof bool // that the run is not stale, which only a write gives
 }
 
 // post hands the run an event that needs no answer.

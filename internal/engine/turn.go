@@ -14,7 +14,8 @@ type turn struct {
 	run     *run
 	now     instant.Instant
 	state   *txn.Transaction
-	save    bool
+	save    bool // the state has changed
+	proves  bool // a request needs the write, even if nothing has
 	jobs    []*job
 	answers []answer
 }
@@ -34,7 +35,7 @@ func (t *turn) apply(m message) {
 		t.recall(call)
 	}
 	err := t.step(m.event)
-	t.save = t.save || m.needsWrite
+	t.proves = t.proves || m.needsProof
 	if m.sender != nil {
 		t.answers = append(t.answers, answer{m.sender, err})
 	}
@@ -84,7 +85,7 @@ func (t *turn) end() {
 	t.encode()
 	r, p := t.run, t.run.partition
 	t.save = t.save || t.state.Idle() != r.parked
-	if !t.save {
+	if !t.save && !t.proves {
 		t.publish()
 		return
 	}

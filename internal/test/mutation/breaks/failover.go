@@ -6,7 +6,7 @@ import "github.com/tejime/tejime/internal/test/mutation"
 func failover() []mutation.Break {
 	const suspicion = "cluster/suspicion.go"
 	return []mutation.Break{
-		tested("failover/replaced-node-answers-from-memory", "engine/turn.go", " || m.needsWrite", "", "engine", "TestStaleDriverAnswersNoRequestForALaterRun"),
+		tested("failover/replaced-node-answers-from-memory", "engine/turn.go", " || m.needsProof", "", "engine", "TestStaleDriverAnswersNoRequestForALaterRun"),
 		tested("failover/replaced-node-joins-from-memory", "engine/request.go", "request{event: txn.Tick{}, same:", "request{same:", "engine", "TestStaleDriverAnswersNoRequestForALaterRun/the_same_start"),
 		tested("failover/suspicion-never-lapses", suspicion, "if m.beats >= m.clearedAt {", "if false {",
 			"cluster", "TestANodeThatBeatsBehindAFirewallIsSuspectedOnce"),
