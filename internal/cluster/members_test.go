@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tejime/tejime/internal/instant"
 	"github.com/tejime/tejime/internal/sched"
@@ -107,4 +108,23 @@ func TestANodeThatAloneHasNoTimeOwnsNothing(t *testing.T) {
 			t.Errorf("with the clocks broken as %v, the owners are %v, want %v", clocks, got, stage.owners)
 		}
 	}
+}
+
+func TestNodesWithoutTimeKeepServingWhenTheLastWithItLeaves(t *testing.T) {
+	withTrio(t, time.Second, answers, func(x *trio) {
+		broken := brokenClock(true)
+		x.a.config.Clock, x.c.config.Clock = &broken, &broken
+		for range 2 * deadAfter { // They have yet to hand their shares to b.
+			for _, n := range []*Node{x.a, x.b, x.c} {
+				n.beat(x.t.Context())
+			}
+		}
+		if err := x.b.Leave(x.t.Context()); err != nil {
+			x.t.Fatal(err)
+		}
+		x.a.reconcile(x.t.Context()) // before its next heartbeat
+		if got := x.a.Owners(); !slices.Contains(got, "a:1") || !slices.Contains(got, "c:1") {
+			x.t.Errorf("the owners are %v", got)
+		}
+	})
 }

@@ -94,12 +94,7 @@ func (n *Node) round(ctx context.Context) error {
 
 // serving lists the members that should have a share of the partitions.
 func (n *Node) serving(ctx context.Context, members []member, partitions []store.Partition) ([]string, error) {
-	var serving []string
-	for _, m := range members {
-		if m.serves() {
-			serving = append(serving, m.address)
-		}
-	}
+	serving := sharers(members)
 	self, hasSurplus := n.config.Address, false
 	for number, target := range plan(partitions, serving) {
 		hasSurplus = hasSurplus || partitions[number].Owner == self && target != self
@@ -116,8 +111,23 @@ func (n *Node) serving(ctx context.Context, members []member, partitions []store
 		return nil, unavailable(err)
 	}
 	listed := strings.Fields(string(register.Value))
-	hasLeft := func(address string) bool { return address != self && !slices.Contains(listed, address) }
-	return slices.DeleteFunc(serving, hasLeft), nil
+	hasLeft := func(m member) bool { return m.address != self && !slices.Contains(listed, m.address) }
+	return sharers(slices.DeleteFunc(slices.Clone(members), hasLeft)), nil
+}
+
+// sharers returns the addresses of the members that serve. If the last with time
+// has left, the live ones must do without it.
+func sharers(members []member) (addresses []string) {
+	shares := member.serves
+	if !slices.ContainsFunc(members, shares) {
+		shares = member.live
+	}
+	for _, m := range members {
+		if shares(m) {
+			addresses = append(addresses, m.address)
+		}
+	}
+	return addresses
 }
 
 func (n *Node) readPartitions(ctx context.Context) ([]store.Partition, error) {

@@ -22,6 +22,8 @@ func failover() []mutation.Break {
 			"cluster", "TestANodeThatIsBackBeforeTheStoreKeepsItsShare"),
 		tested("failover/handed-back-to-a-leaver", "cluster/ownership.go", "if !hasSurplus {", "if !hasSurplus || true {",
 			"cluster", "TestNothingIsHandedBackToANodeThatHasLeft"),
+		tested("failover/nobody-is-left-to-serve", "cluster/ownership.go", "shares = member.live", "",
+			"cluster", "TestNodesWithoutTimeKeepServingWhenTheLastWithItLeaves"),
 		tested("failover/follower-loss-deposes-the-leader", "store/raft/succession.go", "leaderless && !heardOrVoted", "(leaderless || heardOrVoted || true)",
 			"store/raft", "TestRefusalByAFollowerStartsNoElection"),
 	}
