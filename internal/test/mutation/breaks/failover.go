@@ -22,7 +22,7 @@ func failover() []mutation.Break {
 			"cluster", "TestANodeThatIsBackBeforeTheStoreKeepsItsShare"),
 		tested("failover/handed-back-to-a-leaver", "cluster/ownership.go", "if !hasSurplus {", "if !hasSurplus || true {",
 			"cluster", "TestNothingIsHandedBackToANodeThatHasLeft"),
-		tested("failover/nobody-is-left-to-serve", "cluster/ownership.go", "shares = member.live", "",
+		tested("failover/one-node-without-time-takes-all", "cluster/ownership.go", "shares = member.live", "return []string{members[0].address}",
 			"cluster", "TestNodesWithoutTimeKeepServingWhenTheLastWithItLeaves"),
 		tested("failover/follower-loss-deposes-the-leader", "store/raft/succession.go", "leaderless && !heardOrVoted", "(leaderless || heardOrVoted || true)",
 			"store/raft", "TestRefusalByAFollowerStartsNoElection"),

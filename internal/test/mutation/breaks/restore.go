@@ -4,10 +4,10 @@ import "github.com/tejime/tejime/internal/test/mutation"
 
 // restore takes each rule out of restoring a backup.
 func restore() []mutation.Break {
-	const decidesNothing = "a restore decides nothing"
+	const decidesNothing, anyRule = "a restore decides nothing", ""
 	found := simulatedBy("TestARestoredClusterEndsEveryTransactionWhole")
 	return []mutation.Break{
-		found("restore/nothing-frozen", "backup/restore.go", "t.FinishedAt == 0 && !s.opts.SourceRetired", "false", decidesNothing),
+		found("restore/nothing-frozen", "backup/restore.go", "t.FinishedAt == 0 && !s.opts.SourceRetired", "false", anyRule),
 		found("restore/frozen-takes-an-abort", "txn/restore.go", "case Reconciled, Stamped:", "case Reconciled, Stamped, AbortRequested:", decidesNothing),
 		found("restore/evidence-ignored", "txn/restore.go", "e.shown(wire.ShowsCommitted); ok {", "e.shown(wire.ShowsCommitted); ok && false {", decidesNothing),
 		found("restore/ends-while-frozen", "backup/pending.go", "if count > 0 {", "if count < 0 {", decidesNothing),
