@@ -12,7 +12,7 @@ import {
   Unreachable,
 } from "tejime";
 import { startCoordinator } from "tejime/testing";
-import { coordinatorWith, eventually, failure, gate, listen, newId } from "./support/rig.js";
+import { coordinatorWith, eventually, failure, freeze, gate, listen, newId } from "./support/rig.js";
 
 const coordinator = await coordinatorWith();
 const { client } = coordinator;
@@ -100,7 +100,7 @@ test("a frozen node is left within 3 s, under the same id", async (t) => {
   const { url, calls } = await participant(t);
   const frozen = await coordinatorWith();
   t.after(frozen.stop);
-  process.kill(frozen.pid, "SIGSTOP");
+  await freeze(frozen.pid);
 
   // The client's clock is fake, so that a busy machine cannot fail the test.
   t.mock.timers.enable({ apis: ["setTimeout", "setInterval"] });

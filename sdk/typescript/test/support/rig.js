@@ -101,6 +101,12 @@ export async function eventually(holds) {
   }
 }
 
+/** Stops a process. It goes on serving until the system delivers the signal, so this waits for that. */
+export async function freeze(pid) {
+  process.kill(pid, "SIGSTOP");
+  await eventually(() => String(execFileSync("ps", ["-o", "state=", "-p", String(pid)])).startsWith("T"));
+}
+
 /** Returns the error of a promise that must reject with one of a class. */
 export async function failure(promise, type = Error) {
   const error = await promise.then(
