@@ -107,6 +107,7 @@ func typeScriptSettings(t *testing.T) []string {
 	return []string{
 		"SOURCE=" + commitOf(t, "package.json", "sdk/typescript", "internal/sqldialect/schema"), "PATH=" + path,
 		"npm_config_prefer_offline=true", "npm_config_audit=false", "npm_config_fund=false", "npm_config_update_notifier=false",
+		"npm_config_allow_git=none", // This is the default since npm 12.
 	}
 }
 
