@@ -360,10 +360,26 @@ func testReader[Tx any](t *testing.T, target testenv.Target[Tx]) {
 			return err
 		},
 	} {
+		awaitEnd := watchSession(t, target.Database)
 		must(sqldialect.DB[Tx](target.DB).Pool().Exec(t.Context(), demote))
 		if err := write(); sqldialect.Classify(err) != sqldialect.ReadOnly {
 			t.Fatalf("on a reader: %v", err)
 		}
+		awaitEnd()
 		check(t, write())
+	}
+}
+
+// watchSession returns a wait for the end of the pool's next session on MySQL,
+// which holds a key's lock until a moment after its connection is closed.
+func watchSession(t *testing.T, db *testenv.Database) (awaitEnd func()) {
+	if db.Dialect != sqldialect.MySQL {
+		return func() {}
+	}
+	id := db.Int(t, "SELECT CONNECTION_ID()")
+	return func() {
+		relaytest.Eventually(t, "the dropped session has ended", func() bool {
+			return db.Int(t, "SELECT count(*) FROM information_schema.processlist WHERE id = ?", id) == 0
+		})
 	}
 }
